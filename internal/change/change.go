@@ -1,0 +1,62 @@
+// Package change defines what a write becomes once it is captured, and its
+// bytes. The log and the wire carry the same bytes.
+package change
+
+import "github.com/outrigger/outrigger/internal/clock"
+
+// Format is the version of the block and change encodings.
+const Format = 1
+
+// A Change is one effect on one cell of one key. Its slices alias the buffer
+// that it was decoded from.
+type Change struct {
+	Op Op
+	// Follows is set on the second and later cells of one command on one key.
+	Follows bool
+	Slot    uint16
+	DB      uint32
+	Key     []byte
+	// Cell is the field or member, and empty for a string.
+	Cell  []byte
+	Value []byte
+	// Result is what a float increment gave at its origin. Stores on other
+	// processors may round differently.
+	Result []byte
+	// Deadline is the expiry that the change sets.
+	Deadline Expiry
+	// Before is the expiry that a partial write found at its origin.
+	Before Expiry
+}
+
+// Expiry is a deadline in Unix milliseconds, or one of the constants below.
+type Expiry int64
+
+const (
+	// None is no deadline. As a Before it also leaves open whether the key existed.
+	None Expiry = 0
+	// Lasting is a key that exists and has no deadline.
+	Lasting Expiry = -1
+	// Missing is a key that does not exist.
+	Missing Expiry = -2
+)
+
+// Timed reports whether e is a deadline.
+func (e Expiry) Timed() bool { return e > 0 }
+
+// Exists reports whether e is known to describe a key that exists.
+func (e Expiry) Exists() bool { return e > 0 || e == Lasting }
+
+// Passed reports whether e is a deadline at or before t.
+func (e Expiry) Passed(t clock.Time) bool { return e > 0 && int64(e) <= t.UnixMilli() }
+
+// Key names a key for use in maps.
+type Key struct {
+	DB   uint32
+	Name string
+}
+
+// KeyOf copies the key out of a change.
+func KeyOf(c *Change) Key { return Key{c.DB, string(c.Key)} }
+
+// Note returns a change about k that has only an Op.
+func (k Key) Note(op Op) Change { return Change{Op: op, DB: k.DB, Key: []byte(k.Name)} }
