@@ -1,0 +1,64 @@
+package apply
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/outrigger/outrigger/internal/change"
+)
+
+// A Report is how applying stood a moment ago.
+type Report struct {
+	// Problem is why nothing can be applied, or why the store is incomplete.
+	Problem   string
+	Sites     map[string]SiteReport
+	Conflicts uint64
+	Unsettled int
+}
+
+// A SiteReport is how applying stands with one other site.
+type SiteReport struct {
+	// Problem is why one of its streams cannot be applied.
+	Problem string
+	// Lag is the age of its oldest unapplied change, or how overdue its heartbeat is.
+	Lag time.Duration
+	// Acknowledged is how far it has applied this site's stream.
+	Acknowledged change.Position
+}
+
+// Report returns the latest report.
+func (a *Applier) Report() *Report { return a.report.Load() }
+
+func (a *Applier) publish() {
+	r := &Report{Sites: map[string]SiteReport{}, Conflicts: a.window.Conflicts(), Unsettled: a.window.Unsettled()}
+	r.Problem = cmp.Or(describe(a.problem), a.Memory.Incomplete)
+	for _, site := range a.Sites {
+		s := SiteReport{Acknowledged: a.window.Acknowledged(site, a.own.Stream())}
+		var newest change.Stream
+		for _, c := range a.cursors {
+			id := c.log.Stream()
+			if id.Site != site {
+				continue
+			}
+			s.Problem = cmp.Or(s.Problem, describe(c.problem))
+			if id.Epoch < newest.Epoch {
+				continue
+			}
+			newest = id
+			if next, _ := c.peek(); next != nil {
+				s.Lag = max(a.Wall().Sub(next.Time()), 0)
+			} else if applied := a.window.Position(id).Time; applied != 0 {
+				s.Lag = max(a.Wall().Sub(applied)-heartbeat, 0)
+			}
+		}
+		r.Sites[site] = s
+	}
+	a.report.Store(r)
+}
+
+func describe(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

@@ -1,0 +1,80 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/merge"
+)
+
+const (
+	// imagesPerTurn bounds how long local writes wait for keys to be read.
+	imagesPerTurn = 256
+	// imagesPerTick leaves time for applying while many keys are unsettled.
+	imagesPerTick = 32 * imagesPerTurn
+)
+
+// tend does what depends on time: heartbeats, settling and trimming.
+func (a *Applier) tend(ctx context.Context) {
+	defer a.publish()
+	if a.every(&a.beaten, heartbeat-tick) {
+		err := errors.Join(a.inTurn(func() error { return a.beat(ctx) }), a.trim())
+		if a.connected {
+			a.setProblem(ctx, err)
+		}
+	}
+	due := a.window.Due(a.Wall())
+	for due = due[:min(len(due), imagesPerTick)]; a.connected && len(due) > 0; {
+		err := a.inTurn(func() error {
+			n, err := a.settle(ctx, due[:min(len(due), imagesPerTurn)])
+			due = due[n:]
+			return err
+		})
+		if err != nil {
+			a.setProblem(ctx, err)
+			return
+		}
+	}
+}
+
+func (a *Applier) beat(ctx context.Context) (err error) {
+	if a.connected {
+		if err = a.Store.Check(ctx); err != nil {
+			a.fail(ctx, err)
+		} else if a.own.Tail().Seq != a.saved {
+			// The site's own position shows how far a restarted store has rolled back.
+			err = a.save(ctx, nil, a.window.Applied())
+		}
+	}
+	return cmp.Or(a.acknowledge(nil), err)
+}
+
+func (a *Applier) trim() (err error) {
+	a.window.Forget()
+	for id, t := range a.window.Disposable() {
+		err = errors.Join(err, a.Logs.Lookup(id).Trim(t, a.Spare))
+	}
+	return err
+}
+
+// settle logs images of the first keys, and returns how many it dealt with.
+func (a *Applier) settle(ctx context.Context, due []merge.Due) (int, error) {
+	keys := make([]change.Key, len(due))
+	for i, d := range due {
+		keys[i] = d.Key
+	}
+	images, err := a.Store.Images(ctx, keys)
+	if err != nil {
+		a.fail(ctx, err)
+		return 0, err
+	}
+	for i, image := range images {
+		// A site sends no image of a key that it may hold incompletely.
+		if incomplete := a.Memory.Incomplete != "" || len(image.Value) == 0 && a.Store.Evicts(); incomplete && !due[i].Unopposed {
+			images[i] = merge.Ask(&image, change.Lost)
+		}
+	}
+	return len(images), a.acknowledge(images)
+}

@@ -1,0 +1,93 @@
+package merge
+
+import (
+	"time"
+
+	"github.com/outrigger/outrigger/internal/change"
+)
+
+// A store expires keys by itself, so a late change may find no key, or a new
+// one. Each partial write therefore carries the expiry that it found at its
+// origin, and the rules here compare that with the time and with this store.
+
+// pinHorizon is how near a deadline must be to pass before a plan has run. If a
+// store stalls for longer, the probe notices.
+const pinHorizon = time.Minute
+
+// reborn reports whether the key that x wrote expired here and was created anew.
+func reborn(x *write, c *contest) bool { return x.Before.Passed(c.born) }
+
+// deadlineFor returns the deadline, as this site has it, of the key that x wrote.
+func deadlineFor(x *write, c *contest) change.Expiry {
+	if c.retimed {
+		return c.deadline
+	}
+	return x.Before
+}
+
+// outlives reports whether the effect of a partial write has not yet expired
+// with its key, and returns the deadline to pin.
+func (p *Plan) outlives(x *write, c *contest) (pin change.Expiry, alive bool) {
+	deadline := deadlineFor(x, c)
+	switch {
+	case !deadline.Timed() && !x.Before.Timed():
+		return change.None, true
+	case reborn(x, c):
+		return change.None, false
+	case deadline.Passed(p.Now):
+		// A write made after a deadline that its author never saw starts a new key,
+		// which lives as long as the author expected.
+		return max(x.Before, change.None), deadline.Passed(x.at) && !x.Before.Passed(p.Now)
+	case deadline.Passed(p.Now.Add(pinHorizon)):
+		return deadline, true
+	}
+	return change.None, true
+}
+
+// retime plans a change of deadline.
+func (p *Plan) retime(x *write, c *contest) {
+	if c.retimed {
+		p.conflicts++
+	}
+	if c.latest != 0 {
+		p.mark(&x.Change)
+	}
+	renews := !x.Deadline.Passed(p.Now)
+	gone := reborn(x, c) || deadlineFor(x, c).Passed(p.Now)
+	if renews && gone {
+		p.ask(&x.Change, change.Lost)
+	}
+	if c.retimedLater || reborn(x, c) {
+		return
+	}
+	if !renews && x.Deadline.Passed(c.latest) {
+		// This takes with it writes that were made after the deadline.
+		p.ask(&x.Change, change.Lost)
+	}
+	p.Steps = append(p.Steps, Step{
+		Change: &x.Change, Probe: renews,
+		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk,
+	})
+}
+
+// review compares what a step met in the store with what it met at its origin.
+func (p *Plan) review(s *Step) {
+	switch {
+	case s.Failed && !s.concurrent && !s.replayed:
+		p.ask(s.Change, change.Doubtful)
+	case s.Failed || s.Differs && !s.concurrent && !s.replayed:
+		p.mark(s.Change)
+	}
+	timed := s.Found.Timed() || s.Before.Timed()
+	switch {
+	case !s.Probe || s.Found == s.Before:
+	case s.Found == change.Missing && s.Before.Exists() && !s.shrunk:
+		// It expired here before a renewal came, or was evicted.
+		p.ask(s.Change, change.Lost)
+	case s.Found.Passed(s.at):
+		// The write started a new key, and this store's clock kept the old one.
+		p.ask(s.Change, change.Lost)
+	case timed || s.Before != change.None && !s.concurrent:
+		p.mark(s.Change)
+	}
+}

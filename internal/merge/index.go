@@ -1,0 +1,221 @@
+package merge
+
+import (
+	"github.com/zeebo/xxh3"
+
+	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
+	"github.com/outrigger/outrigger/internal/spill"
+)
+
+// An index finds one stream's part of the window by key and by cell. It is a
+// cache of the log, built only when a remote write is concurrent with the stream,
+// so a site that nobody races pays nothing. It may still hold forgotten writes.
+type index struct {
+	space spill.Space
+	// through is the time of the last change indexed.
+	through clock.Time
+	// entries are in timestamp order. Entry 0 is unused and ends every chain.
+	entries spill.Array[entry]
+	length  uint32
+	// table is open-addressed, and at most half full.
+	table spill.Array[summary]
+	used  int
+}
+
+// An entry locates a write in the log, and links to the one before it on the
+// same key and on the same cell.
+type entry struct {
+	at                clock.Time
+	offset            int64
+	size              uint32
+	prevKey, prevCell uint32
+}
+
+// A summary holds the latest time at which each thing happened to a key or a
+// cell, so that judging a write costs the same however hot its key is.
+type summary struct {
+	name name
+	head uint32
+	// kind is a Type for a key and an Op for a cell.
+	kind                uint8
+	ofKind, ofOtherKind clock.Time
+	written             clock.Time
+	overwritten         clock.Time
+
+	// The rest is for keys only.
+	retimed  clock.Time
+	deadline change.Expiry
+	born     clock.Time // a write found no key
+	shrunk   clock.Time // a write may have removed the key
+	timed    clock.Time // a write found or set a deadline
+	imaged   clock.Time
+}
+
+// A name stands for a key or a cell. At 128 bits, two never share one.
+type name = xxh3.Uint128
+
+func keyName(c *change.Change) name {
+	n := xxh3.Hash128(c.Key)
+	n.Hi ^= uint64(c.DB)
+	n.Lo |= 1 // a zero name is a free slot
+	return n
+}
+
+// cellName names the cell that a partial write touches. A string is one cell.
+func cellName(key name, c *change.Change) name {
+	cell := c.Cell
+	if c.Op.Type() == change.String {
+		cell = nil
+	}
+	n := xxh3.Hash128Seed(cell, key.Lo+uint64(c.Op.Type()))
+	n.Hi ^= key.Hi
+	n.Lo |= 1
+	return n
+}
+
+func (s *summary) noteKind(kind uint8, at clock.Time) {
+	if kind != s.kind {
+		s.kind, s.ofOtherKind = kind, s.ofKind
+	}
+	s.ofKind = at
+}
+
+// unlike returns the latest time of a write of another kind.
+func (s *summary) unlike(kind uint8) clock.Time {
+	if s.kind == kind {
+		return s.ofOtherKind
+	}
+	return s.ofKind
+}
+
+var untouched summary
+
+// find returns a summary for reading.
+func (x *index) find(n name) *summary {
+	if x.used == 0 {
+		return &untouched
+	}
+	return x.slot(n)
+}
+
+func (x *index) slot(n name) *summary {
+	mask := uint64(len(x.table.Items) - 1)
+	for i := (n.Lo>>1 ^ n.Hi) & mask; ; i = (i + 1) & mask {
+		if s := &x.table.Items[i]; s.name == n || s.name.Lo == 0 {
+			return s
+		}
+	}
+}
+
+func (x *index) claim(n name) *summary {
+	s := x.slot(n)
+	if s.name.Lo == 0 {
+		s.name = n
+		x.used++
+	}
+	return s
+}
+
+func (x *index) add(w *write) error {
+	if w.at <= x.through {
+		return nil
+	}
+	if err := x.makeRoom(); err != nil {
+		return err
+	}
+	x.through = w.at
+	effect := w.Op.Effect()
+	if effect == change.Notes && w.Op != change.Image {
+		return nil
+	}
+	x.length++
+	e := &x.entries.Items[x.length]
+	*e = entry{at: w.at, offset: w.offset, size: w.size}
+	key := x.claim(keyName(&w.Change))
+	if w.Op == change.Image {
+		key.imaged = w.at
+		return nil
+	}
+	e.prevKey, key.head, key.written = key.head, x.length, w.at
+	if t := w.Op.Type(); t != change.AnyType {
+		key.noteKind(uint8(t), w.at)
+	}
+	if w.Before.Timed() || w.Deadline.Timed() {
+		key.timed = w.at
+	}
+	if w.Before == change.Missing {
+		key.born = w.at
+	}
+	if effect == change.Replaces || effect == change.Removes {
+		key.shrunk = w.at
+	}
+	if effect == change.Replaces {
+		key.overwritten = w.at
+	}
+	if effect == change.Replaces || effect == change.Times {
+		key.retimed, key.deadline = w.at, w.Deadline
+		return nil
+	}
+	cell := x.claim(cellName(key.name, &w.Change))
+	e.prevCell, cell.head, cell.written = cell.head, x.length, w.at
+	cell.noteKind(uint8(w.Op), w.at)
+	if overwritesCell(w.Op) {
+		cell.overwritten = w.at
+	}
+	return nil
+}
+
+func overwritesCell(op change.Op) bool {
+	return op.Effect() == change.Overwrites || op.Effect() == change.Removes
+}
+
+const minIndexSize = 16
+
+// makeRoom makes room for one entry and two summaries.
+func (x *index) makeRoom() error {
+	if int(x.length)+1 >= len(x.entries.Items) {
+		entries, err := spill.Make[entry](x.space, max(2*len(x.entries.Items), minIndexSize))
+		if err != nil {
+			return err
+		}
+		copy(entries.Items, x.entries.Items)
+		x.entries.Free()
+		x.entries = entries
+	}
+	if 2*(x.used+2) > len(x.table.Items) {
+		table, err := spill.Make[summary](x.space, max(2*len(x.table.Items), minIndexSize))
+		if err != nil {
+			return err
+		}
+		old := x.table
+		x.table = table
+		for i := range old.Items {
+			if s := &old.Items[i]; s.name.Lo != 0 {
+				*x.slot(s.name) = *s
+			}
+		}
+		old.Free()
+	}
+	return nil
+}
+
+// forget empties the index once most of it is forgotten. What is left of the
+// window is then indexed again, at a cost that the forgotten part has paid for.
+func (x *index) forget(floor clock.Time) {
+	if x.length == 0 || x.entries.Items[x.length-x.length/4].at > floor {
+		return
+	}
+	if len(x.table.Items) > 16*(x.used+minIndexSize) || len(x.table.Items) > 1<<16 || len(x.entries.Items) > 1<<17 {
+		x.free()
+		return
+	}
+	clear(x.table.Items)
+	x.through, x.length, x.used = 0, 0, 0
+}
+
+func (x *index) free() {
+	x.entries.Free()
+	x.table.Free()
+	*x = index{space: x.space}
+}

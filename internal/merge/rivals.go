@@ -1,0 +1,89 @@
+package merge
+
+import (
+	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
+)
+
+// A rival is a stream with applied changes that a batch's author had not seen.
+type rival struct {
+	*stream
+	seen clock.Time
+}
+
+// A contest is what the window knows about the writes to a key that are
+// concurrent with one remote write. The zero contest is none.
+type contest struct {
+	// latest is the time of the last of them.
+	latest clock.Time
+	// later says that one of them comes after the remote write.
+	later bool
+	// replaced says that a later one replaced the key.
+	replaced bool
+	// retimed says that the key's deadline was last set by one of them, and
+	// retimedLater that it was a later one.
+	retimed, retimedLater bool
+	deadline              change.Expiry
+	born                  clock.Time
+	shrunk, timed         bool
+	otherType             bool
+}
+
+// contested reports whether any write to a key is concurrent with the batch.
+func (p *Plan) contested(key name) bool {
+	for _, r := range p.rivals {
+		if r.index.find(key).written > r.seen {
+			return true
+		}
+	}
+	return false
+}
+
+// contest sums up the window for x. Every stream must be indexed.
+func (p *Plan) contest(x *write, key name) (c contest) {
+	// Whatever came before the key was last replaced has left no trace.
+	var replacedAt, retimedAt clock.Time
+	for _, s := range p.window.streams {
+		k := s.index.find(key)
+		replacedAt = max(replacedAt, k.overwritten)
+		if k.retimed != 0 && k.retimed >= retimedAt {
+			retimedAt, c.deadline = k.retimed, k.deadline
+			c.retimed = s != p.author && k.retimed > p.seen[s.id].Time
+			c.retimedLater = c.retimed && k.retimed > s.lastBefore(x.at, p.author)
+		}
+	}
+	for _, r := range p.rivals {
+		k, since, before := r.index.find(key), max(r.seen, replacedAt-1), r.lastBefore(x.at, p.author)
+		if k.written <= since {
+			continue
+		}
+		c.latest = max(c.latest, k.written)
+		c.later = c.later || k.written > before
+		c.replaced = c.replaced || k.overwritten > before
+		c.shrunk = c.shrunk || k.shrunk > since
+		c.timed = c.timed || k.timed > since
+		if k.born > since {
+			c.born = max(c.born, k.born)
+		}
+		if t := x.Op.Type(); t != change.AnyType {
+			c.otherType = c.otherType || k.unlike(uint8(t)) > since
+		}
+	}
+	return c
+}
+
+// A cellContest is a contest for one cell.
+type cellContest struct {
+	concurrent, later, overwritten, otherOp bool
+}
+
+func (p *Plan) cellContest(x *write, cell name) (c cellContest) {
+	for _, r := range p.rivals {
+		s, before := r.index.find(cell), r.lastBefore(x.at, p.author)
+		c.concurrent = c.concurrent || s.written > r.seen
+		c.later = c.later || s.written > before
+		c.overwritten = c.overwritten || s.overwritten > before
+		c.otherOp = c.otherOp || s.unlike(uint8(x.Op)) > r.seen
+	}
+	return c
+}

@@ -1,0 +1,164 @@
+package merge
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
+)
+
+const (
+	// A marked key is settled when it has had no conflict for quiet, or after longest.
+	quiet   = 100 * time.Millisecond
+	longest = 5 * time.Second
+	// stagger delays each site after the first, so that one image usually serves all.
+	stagger = 400 * time.Millisecond
+	// Above crowded unsettled keys none waits, which bounds them.
+	crowded = 100_000
+)
+
+// unsettled is a key that needs an image. All of it follows from the notes in
+// the logs, which are kept until it is settled.
+type unsettled struct {
+	// markedAt is the time of this site's mark, or zero.
+	markedAt clock.Time
+	markedIn change.Stream
+	// asks has each site's latest that no image includes. A site that is asking
+	// may hold the key incompletely, and so sends no image.
+	asks []ask
+	// first and last are wall times.
+	first, last clock.Time
+}
+
+type ask struct {
+	stream change.Stream
+	at     clock.Time
+	grade  change.Grade
+}
+
+// grade returns that of a site's ask, or zero.
+func (u *unsettled) grade(site string) change.Grade {
+	if u != nil {
+		for _, a := range u.asks {
+			if a.stream.Site == site {
+				return a.grade
+			}
+		}
+	}
+	return 0
+}
+
+// Recall takes in a seen block that needs no applying: one of this site's own,
+// or one that was applied before a restart. Blocks must come in timestamp order.
+func (w *Window) Recall(id change.Stream, b change.Block, now clock.Time) error {
+	seen, _, err := b.Body()
+	if err != nil {
+		return err
+	}
+	s := w.stream(id)
+	s.seen, s.seenAt = seen, b.Time()
+	w.Advance(id, b.End())
+	return b.Each(func(c *change.Change, at clock.Time) { w.note(id, c, at, seen, now) })
+}
+
+func (w *Window) note(author change.Stream, c *change.Change, at clock.Time, seen change.Vector, now clock.Time) {
+	own := author.Site == w.self.id.Site
+	key := change.KeyOf(c)
+	u := w.unsettled[key]
+	if u == nil {
+		u = &unsettled{first: now, last: now}
+		w.unsettled[key] = u
+	}
+	switch {
+	case c.Op == change.Mark && own:
+		u.markedAt, u.markedIn = at, author
+	case c.Op == change.Ask && len(c.Value) == 1:
+		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.stream.Site == author.Site })
+		u.asks = append(u.asks, ask{author, at, change.Grade(c.Value[0])})
+		if own {
+			// The answer will settle the key everywhere.
+			u.markedAt = 0
+		}
+	case c.Op == change.Image:
+		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.stream == author || a.at <= seen[a.stream].Time })
+		if own {
+			u.markedAt = 0
+		}
+	}
+	w.tidy(key, u)
+}
+
+func (w *Window) tidy(key change.Key, u *unsettled) {
+	if u.markedAt == 0 && len(u.asks) == 0 {
+		delete(w.unsettled, key)
+	}
+}
+
+// Distinct returns those of this site's new marks and asks that are not already
+// in force. It reuses the slice.
+func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change {
+	if len(notes) == 0 {
+		return nil
+	}
+	// Asks go first, since an ask puts an end to a mark.
+	slices.SortStableFunc(notes, func(a, b change.Change) int { return slices.Compare(b.Value, a.Value) })
+	type kind struct {
+		key change.Key
+		op  change.Op
+	}
+	taken := map[kind]bool{}
+	return slices.DeleteFunc(notes, func(c change.Change) bool {
+		key := change.KeyOf(&c)
+		u, again := w.unsettled[key], taken[kind{key, c.Op}]
+		taken[kind{key, c.Op}] = true
+		if c.Op == change.Ask {
+			return again || u.grade(w.self.id.Site) >= change.Grade(c.Value[0])
+		}
+		if u != nil {
+			u.last = now
+		}
+		return again || u != nil && u.markedAt != 0
+	})
+}
+
+// A Due is a key to send an image of.
+type Due struct {
+	change.Key
+	// Unopposed says that every site distrusts its copy, and this one's is the best.
+	Unopposed bool
+}
+
+// Due returns the keys that this site should now send images of.
+func (w *Window) Due(now clock.Time) []Due {
+	var due []Due
+	for key, u := range w.unsettled {
+		if u.grade(w.self.id.Site) != 0 {
+			if w.unopposed(u) {
+				due = append(due, Due{key, true})
+			}
+			continue
+		}
+		var wait time.Duration
+		for _, site := range w.sites {
+			if site < w.self.id.Site && u.grade(site) == 0 {
+				wait += stagger
+			}
+		}
+		if waited := now.Sub(u.first); len(w.unsettled) > crowded || waited < 0 || waited >= wait+longest ||
+			len(u.asks) > 0 && waited >= wait || now.Sub(u.last) >= wait+quiet {
+			due = append(due, Due{Key: key})
+		}
+	}
+	slices.SortFunc(due, func(a, b Due) int { return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name)) })
+	return due
+}
+
+func (w *Window) unopposed(u *unsettled) bool {
+	best := slices.MinFunc(w.sites, func(a, b string) int { return cmp.Compare(u.grade(a), u.grade(b)) })
+	return best == w.self.id.Site
+}
+
+// Unsettled returns the number of keys that wait for an image.
+func (w *Window) Unsettled() int { return len(w.unsettled) }

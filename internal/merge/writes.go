@@ -1,0 +1,90 @@
+package merge
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
+)
+
+// A write is a change, with its place in its stream and its log.
+type write struct {
+	change.Change
+	at     clock.Time
+	offset int64
+	size   uint32
+	rank   uint16
+	// present says that the value being merged into already has the write.
+	present bool
+}
+
+// decode calls visit with each change of a block that starts at offset.
+func decode(b change.Block, offset int64, visit func(*write) error) error {
+	_, rest, err := b.Body()
+	w := write{at: b.Time()}
+	for ; err == nil && len(rest) > 0; w.at++ {
+		before := len(rest)
+		if rest, err = w.Decode(rest); err == nil {
+			w.offset, w.size = offset+int64(len(b)-before), uint32(before-len(rest))
+			err = visit(&w)
+		}
+	}
+	return err
+}
+
+// indexApplied brings the index up to what has been applied.
+func (s *stream) indexApplied() error {
+	if s.index.through >= s.applied.Time {
+		return nil
+	}
+	err := s.log.Scan(max(s.index.through, s.floor), func(b change.Block, offset int64) (bool, error) {
+		if b.Time() > s.applied.Time {
+			return false, nil
+		}
+		return true, decode(b, offset, s.index.add)
+	})
+	if err == nil {
+		s.index.through = s.applied.Time
+	}
+	return err
+}
+
+// lastBefore returns the last time in s that comes before a time in another stream.
+func (s *stream) lastBefore(at clock.Time, other *stream) clock.Time {
+	if s.rank > other.rank {
+		return at - 1
+	}
+	return at
+}
+
+type chain func(*entry) uint32
+
+func byKey(e *entry) uint32  { return e.prevKey }
+func byCell(e *entry) uint32 { return e.prevCell }
+
+// gather reads back, in timestamp order, the writes to the key of c that are on
+// one chain and later than what after gives for their stream.
+func (w *Window) gather(c *change.Change, n name, prev chain, after func(*stream) clock.Time) ([]write, error) {
+	var writes []write
+	for _, s := range w.streams {
+		since := max(after(s), s.floor)
+		for i := s.index.find(n).head; i != 0 && s.index.entries.Items[i].at > since; i = prev(&s.index.entries.Items[i]) {
+			e := &s.index.entries.Items[i]
+			x := write{Change: change.Change{DB: c.DB, Key: c.Key}, at: e.at, rank: uint16(s.rank), present: true}
+			encoded := make([]byte, e.size)
+			if err := s.log.ReadAt(encoded, e.offset); err != nil {
+				return nil, err
+			}
+			if _, err := x.Decode(encoded); err != nil {
+				return nil, err
+			}
+			writes = append(writes, x)
+			if x.Op.Effect() == change.Replaces {
+				break
+			}
+		}
+	}
+	slices.SortFunc(writes, func(a, b write) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.rank, b.rank)) })
+	return writes, nil
+}
