@@ -16,6 +16,8 @@ func (s *Sidecar) Status(ctx context.Context) (status.Report, error) {
 
 // WaitLinked waits until every pair of sites has its own link up and no sidecar reports a problem.
 func (m *Mesh) WaitLinked(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
 	return m.waitHealthy(ctx, func(site *Site, report status.Report) error {
 		for _, peer := range m.Peers(site) {
 			if !report.Link(peer.Name).Up {
