@@ -89,13 +89,39 @@ func TestASlowStoreStopsOnlyItsOwnStream(t *testing.T) {
 	})
 }
 
+// startOverTCP starts a sidecar on loopback, and returns it with a function that starts its peer.
+func startOverTCP(tb testing.TB) (a *sidecar, startPeer func() *sidecar) {
+	w := &world{t: tb, network: memnet.New(), key: link.NewKey(), sites: []string{"a", "b"}}
+	start := func(site string, join ...string) *sidecar {
+		return w.start(site, func(c *Config) { c.Network, c.Listen, c.Join = nil, "127.0.0.1:0", join })
+	}
+	a = start("a")
+	return a, func() *sidecar { return start("b", a.Status().Members[0].Address) }
+}
+
 func TestOverRealTCP(t *testing.T) {
-	w := &world{t: t, network: memnet.New(), key: link.NewKey(), sites: []string{"a", "b"}}
-	a := w.start("a", func(c *Config) { c.Network, c.Listen, c.Join = nil, "127.0.0.1:0", nil })
-	b := w.start("b", func(c *Config) {
-		c.Network, c.Listen, c.Join = nil, "127.0.0.1:0", []string{a.Status().Members[0].Address}
-	})
+	a, startPeer := startOverTCP(t)
+	b := startPeer()
 	a.write(1000)
 	b.append()
 	within(t, 20*time.Second, "both streams", func() bool { return b.hasAllOf(a) && a.hasAllOf(b) })
+}
+
+// BenchmarkShipping times changes from one log to another over loopback TCP, with both ends in this process.
+func BenchmarkShipping(b *testing.B) {
+	const perBlock = 64
+	from, startPeer := startOverTCP(b)
+	for range b.N/perBlock + 1 {
+		from.write(perBlock)
+	}
+	b.ResetTimer()
+	receiver := startPeer()
+	for !receiver.hasAllOf(from) {
+		if local := receiver.config.Logs.Lookup(from.config.Own); local != nil {
+			local.SetApplied(local.Size())
+		}
+		time.Sleep(time.Millisecond)
+	}
+	b.StopTimer()
+	b.ReportMetric(float64(traffic(from, receiver).BytesSent)/float64(b.N), "wire-B/op")
 }

@@ -24,7 +24,7 @@ import (
 
 // world is a mesh with real TLS and real logs on an in-memory network.
 type world struct {
-	t       *testing.T
+	t       testing.TB
 	network *memnet.Network
 	key     link.Key
 	sites   []string
@@ -52,7 +52,7 @@ var (
 
 type sidecar struct {
 	*Mesh
-	t      *testing.T
+	t      testing.TB
 	config Config
 	output *lockedBuffer
 	clock  clock.Clock
@@ -164,7 +164,7 @@ func traffic(sidecars ...*sidecar) (sum status.Link) {
 	return sum
 }
 
-func within(t *testing.T, limit time.Duration, what string, happened func() bool) {
+func within(t testing.TB, limit time.Duration, what string, happened func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(limit); !happened(); time.Sleep(10 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "waited %s for %s", limit, what)
