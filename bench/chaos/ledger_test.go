@@ -85,12 +85,9 @@ func TestCheckersAcceptOnePlainStore(t *testing.T) {
 		opts.Persistent = true
 		store := testbedtest.Store(t, opts)
 		l := startLoad(t.Context(), []entry{{"east", store.Addr}, {"west", store.Addr}}, 1, 20_000)
-		awaitOps := func(n int64) {
-			require.Eventually(t, func() bool { return l.ops.Load() > n }, time.Minute, time.Millisecond)
-		}
-		awaitOps(5000)
+		awaitOps(t, l, 5000)
 		require.NoError(t, strike{load: l}.killFor(t.Context(), store.Process, 0))
-		awaitOps(l.ops.Load() + 5000)
+		awaitOps(t, l, 5000)
 		h, err := l.stop(time.Minute)
 		require.NoError(t, err)
 		require.Positive(t, h.count(unknown))
@@ -103,4 +100,41 @@ func TestCheckersAcceptOnePlainStore(t *testing.T) {
 			require.NoError(t, c.check(e), c.title)
 		}
 	})
+}
+
+func TestPlantsInAPlainStoreTripOneCheckerEach(t *testing.T) {
+	for _, planted := range checkers {
+		if planted.plant.inStores == nil {
+			continue
+		}
+		t.Run(planted.name, func(t *testing.T) {
+			store := testbedtest.Store(t, testbed.StoreOptions{})
+			l := startLoad(t.Context(), []entry{{"east", store.Addr}}, 1, 50_000)
+			awaitOps(t, l, 2000)
+			h, err := l.stop(time.Minute)
+			require.NoError(t, err)
+			intact, err := testbed.WaitQuiet(testbedtest.Context(t), quiet, store)
+			require.NoError(t, err)
+
+			e, err := gather(t.Context(), []*testbed.Store{store}, newLedger(h), planted.plant)
+			require.NoError(t, err)
+			if planted.name == "equal" {
+				e.addStore("intact store", intact, newLedger(h))
+			}
+			for _, c := range checkers {
+				if c.name == planted.name {
+					require.Error(t, c.check(e))
+				} else {
+					require.NoError(t, c.check(e), c.title)
+				}
+			}
+		})
+	}
+}
+
+// awaitOps waits until the clients have sent n more ops.
+func awaitOps(t *testing.T, l *load, n int64) {
+	t.Helper()
+	goal := l.ops.Load() + n
+	require.Eventually(t, func() bool { return l.ops.Load() >= goal }, time.Minute, time.Millisecond)
 }

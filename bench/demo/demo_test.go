@@ -71,7 +71,9 @@ func (r run) interrupt(t *testing.T) {
 func TestTourThenServeUntilCtrlC(t *testing.T) {
 	r := start(t)
 	output := r.readUntil(t, "Ctrl-C")
-	_, healed, _ := strings.Cut(output, "\n5. ")
+	broken, healed, _ := strings.Cut(output, "\n5. ")
+	require.Regexp(t, `west +123 +by-way-of-asia`, broken)
+	require.Regexp(t, `east +1123 .*\n +west +5123 `, broken)
 	for _, site := range []string{"east", "west", "asia"} {
 		require.Regexp(t, site+` +6123 +\(none\) +book,pen,tea +city=Kyoto,name=Ada,plan=team`, healed)
 	}
