@@ -36,7 +36,7 @@ type Config struct {
 	Store   Store
 	Logs    *log.Dir
 	Capture *capture.Capture
-	// Doubtful is what capture.Open returned.
+	// Doubtful are the keys of the intent that capture.Open returned.
 	Doubtful []change.Key
 	// Spare is how much of each log to keep after every site has it, for
 	// refilling a store that rolls back.
@@ -45,8 +45,10 @@ type Config struct {
 	// Memory is what was last given to Remember.
 	Memory   Memory
 	Remember func(Memory) error
-	Wall     func() clock.Time
-	Logger   zerolog.Logger
+	// Acknowledged, if set, is told how many of this site's changes each other site has, as that moves.
+	Acknowledged func(counts []uint64)
+	Wall         func() clock.Time
+	Logger       zerolog.Logger
 }
 
 // An Applier applies every stream but the site's own. Report is safe for
@@ -76,6 +78,7 @@ func New(config Config) (*Applier, error) {
 		return nil, fmt.Errorf("rebuild the window: %w", err)
 	}
 	a.publish()
+	a.acknowledged()
 	return a, nil
 }
 
@@ -120,6 +123,9 @@ func (a *Applier) Step(ctx context.Context) (busy bool) {
 			if err != nil && a.connected && (c.problem == nil || c.problem.Error() != err.Error()) {
 				a.Logger.Error().Err(err).Stringer("stream", c.log.Stream()).Msg("cannot apply; retrying")
 			}
+			if err != nil {
+				c.log.SetStale(c.log.Tail().Time)
+			}
 			c.problem, busy = err, busy || applied
 		}
 	}
@@ -159,6 +165,7 @@ func (a *Applier) advance(ctx context.Context, c *cursor) (bool, error) {
 		if _, waits := a.window.Awaits(seen); waits {
 			return false, nil
 		}
+		defer a.acknowledged()
 		if first.Count() == 0 {
 			return true, a.recallNext(c, first)
 		}
@@ -171,7 +178,9 @@ func (a *Applier) advance(ctx context.Context, c *cursor) (bool, error) {
 func (a *Applier) apply(ctx context.Context, c *cursor, batch change.Blocks) error {
 	id := c.log.Stream()
 	a.window.Forget()
-	plan, err := a.window.Plan(id, batch, c.offset(), a.Store.Conditions())
+	conditions := a.Store.Conditions()
+	conditions.LiveAfter = c.log.LiveAfter()
+	plan, err := a.window.Plan(id, batch, c.offset(), conditions)
 	if err != nil {
 		return err
 	}
@@ -188,10 +197,7 @@ func (a *Applier) apply(ctx context.Context, c *cursor, batch change.Blocks) err
 
 func (a *Applier) save(ctx context.Context, steps []merge.Step, positions change.Vector) error {
 	if err := a.Store.Apply(ctx, steps, positions); err != nil {
-		if !errors.Is(err, ErrRefused) {
-			a.fail(ctx, err)
-		}
-		return err
+		return a.storeError(ctx, err)
 	}
 	a.saved = positions[a.own.Stream()].Seq
 	return nil
@@ -225,6 +231,14 @@ func (a *Applier) takeSeen() error {
 		}
 	}
 	return nil
+}
+
+// storeError gives up the connection, unless the store merely refused.
+func (a *Applier) storeError(ctx context.Context, err error) error {
+	if !errors.Is(err, ErrRefused) {
+		a.fail(ctx, err)
+	}
+	return err
 }
 
 // fail gives up the connection to the store. The next Step makes another.

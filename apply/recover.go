@@ -131,6 +131,7 @@ func (a *Applier) reconcile(ctx context.Context, state StoreState) error {
 	restarted := state.ID != a.Memory.StoreID
 	var notes []change.Change
 	for _, l := range a.Logs.Logs() {
+		l.SetStale(l.Tail().Time)
 		from, to := state.Positions[l.Stream()], a.window.Position(l.Stream())
 		rolledBack := from.Seq < to.Seq
 		switch {
@@ -158,7 +159,7 @@ func (a *Applier) reconcile(ctx context.Context, state StoreState) error {
 	if len(notes) > 0 {
 		a.Logger.Warn().Int("keys", len(notes)).Bool("store_restarted", restarted).Msg("asking the other sites for keys that are in doubt")
 	}
-	for _, key := range a.Doubtful {
+	for _, key := range append(state.Doubtful, a.Doubtful...) {
 		notes = append(notes, key.Note(change.Mark))
 	}
 	if memory.Incomplete != a.Memory.Incomplete {
@@ -214,7 +215,7 @@ func doubts(l *log.Log, from, to change.Position, grade change.Grade, limit int)
 		}
 		return true, b.Each(func(c *change.Change, _ clock.Time) {
 			switch key := change.KeyOf(c); {
-			case keys[key] || c.Op == change.Ask:
+			case keys[key] || c.Op == change.Ask || c.Op.Effect() == change.Messages:
 			case len(asks) >= limit:
 				all = false
 			default:

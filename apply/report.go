@@ -9,6 +9,7 @@ import (
 
 // A Report is how applying stood a moment ago.
 type Report struct {
+	Connected bool
 	// Problem is why nothing can be applied, or why the store is incomplete.
 	Problem   string
 	Sites     map[string]SiteReport
@@ -30,7 +31,7 @@ type SiteReport struct {
 func (a *Applier) Report() *Report { return a.report.Load() }
 
 func (a *Applier) publish() {
-	r := &Report{Sites: map[string]SiteReport{}, Conflicts: a.window.Conflicts(), Unsettled: a.window.Unsettled()}
+	r := &Report{Connected: a.connected, Sites: map[string]SiteReport{}, Conflicts: a.window.Conflicts(), Unsettled: a.window.Unsettled()}
 	r.Problem = cmp.Or(describe(a.problem), a.Memory.Incomplete)
 	for _, site := range a.Sites {
 		s := SiteReport{Acknowledged: a.window.Acknowledged(site, a.own.Stream())}
@@ -61,4 +62,17 @@ func describe(err error) string {
 		return ""
 	}
 	return err.Error()
+}
+
+func (a *Applier) acknowledged() {
+	if a.Acknowledged == nil {
+		return
+	}
+	counts := make([]uint64, 0, len(a.Sites))
+	for _, site := range a.Sites {
+		if site != a.own.Stream().Site {
+			counts = append(counts, a.window.Acknowledged(site, a.own.Stream()).Seq)
+		}
+	}
+	a.Acknowledged(counts)
 }

@@ -30,6 +30,8 @@ type StoreState struct {
 	ID string
 	// Positions are those last saved, or nil.
 	Positions change.Vector
+	// Doubtful are keys that a write with no outcome may have changed, besides those in its intent.
+	Doubtful []change.Key
 }
 
 var (

@@ -67,8 +67,7 @@ func (a *Applier) settle(ctx context.Context, due []merge.Due) (int, error) {
 	}
 	images, err := a.Store.Images(ctx, keys)
 	if err != nil {
-		a.fail(ctx, err)
-		return 0, err
+		return 0, a.storeError(ctx, err)
 	}
 	for i, image := range images {
 		// A site sends no image of a key that it may hold incompletely.

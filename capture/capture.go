@@ -6,7 +6,10 @@
 package capture
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -22,7 +25,7 @@ type Config struct {
 	Log *log.Log
 	// Limit is the size of Log past which writes are refused.
 	Limit int64
-	// Dir holds the intents.
+	// Dir holds the intent.
 	Dir        string
 	SyncAlways bool
 	Wall       func() clock.Time
@@ -32,11 +35,11 @@ type Config struct {
 type Capture struct {
 	Gate Gate
 
-	config  Config
-	intents intents
-	clock   clock.Clock
-	tail    change.Position
-	seen    change.Vector
+	config Config
+	intent *os.File
+	clock  clock.Clock
+	tail   change.Position
+	seen   change.Vector
 	// unlogged is what the disk has refused. Nothing more is let through to the
 	// store until it is logged, which bounds it.
 	unlogged []byte
@@ -44,27 +47,34 @@ type Capture struct {
 	notes []change.Block
 }
 
-// Open continues a stream. It returns the keys that writes in flight at a crash
-// may have changed; they stay on disk until ClearIntents.
-func Open(config Config) (*Capture, []change.Key, error) {
+// Open continues a stream. It returns the intent that may have been in flight at
+// a crash, which stays on disk until the next one or ClearIntent.
+func Open(config Config) (*Capture, *Intent, error) {
 	c := &Capture{config: config, tail: config.Log.Tail(), seen: change.Vector{}}
 	c.clock.Adopt(c.tail.Time)
-	doubtful, err := c.intents.open(config.Dir, config.SyncAlways)
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the intents: %w", err)
+	var err error
+	if c.intent, err = os.OpenFile(filepath.Join(config.Dir, "intent"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return nil, nil, err
 	}
-	return c, doubtful, nil
+	last, err := readIntent(c.intent)
+	if err != nil {
+		return nil, nil, errors.Join(err, c.Close())
+	}
+	return c, last, nil
 }
 
-// Close closes the intents.
-func (c *Capture) Close() error { return c.intents.close() }
+// Close closes the intent's file.
+func (c *Capture) Close() error { return c.intent.Close() }
 
 // Stream returns the stream that c writes.
 func (c *Capture) Stream() change.Stream { return c.config.Log.Stream() }
 
+// Count returns how many changes the stream has.
+func (c *Capture) Count() uint64 { return c.tail.Seq }
+
 // Intend records the keys of writes that are about to go to the store. After an
-// error they must not go. At most MaxIntents may await their Record.
-func (c *Capture) Intend(keys *Keys) error {
+// error they must not go. Their Record must come before the next.
+func (c *Capture) Intend(intent *Intent) error {
 	if err := c.Flush(); err != nil {
 		return err
 	}
@@ -72,18 +82,22 @@ func (c *Capture) Intend(keys *Keys) error {
 		return fmt.Errorf("the log has filled its %s share of --max-log-size with writes that another site has not taken",
 			humanize.IBytes(uint64(c.config.Limit)))
 	}
-	if err := c.intents.write(keys); err != nil {
+	_, err := c.intent.WriteAt(intent.seal(), 0)
+	if err == nil && c.config.SyncAlways {
+		err = c.intent.Sync()
+	}
+	if err != nil {
 		return fmt.Errorf("cannot write the log: %w", err)
 	}
 	return nil
 }
 
-// ClearIntents forgets the intents, once all of them have an outcome or a mark.
-func (c *Capture) ClearIntents() error {
+// ClearIntent forgets the last intent, once it has an outcome or marks.
+func (c *Capture) ClearIntent() error {
 	if err := c.Flush(); err != nil {
 		return err
 	}
-	return c.intents.clear()
+	return c.intent.Truncate(0)
 }
 
 // Record stamps and logs writes that the store has run, and marks the keys whose

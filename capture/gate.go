@@ -78,3 +78,11 @@ func (g *Gate) Unlock() {
 		wake()
 	}
 }
+
+// Retire ends the proxy's turn, and its wait for another.
+func (g *Gate) Retire() {
+	g.mu.Lock()
+	g.wake = nil
+	g.mu.Unlock()
+	g.Leave()
+}

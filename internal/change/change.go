@@ -38,6 +38,8 @@ const (
 	Lasting Expiry = -1
 	// Missing is a key that does not exist.
 	Missing Expiry = -2
+	// Unchecked is the Before of a write that cannot create a key, and so need not look.
+	Unchecked Expiry = -3
 )
 
 // Timed reports whether e is a deadline.
@@ -48,6 +50,9 @@ func (e Expiry) Exists() bool { return e > 0 || e == Lasting }
 
 // Passed reports whether e is a deadline at or before t.
 func (e Expiry) Passed(t clock.Time) bool { return e > 0 && int64(e) <= t.UnixMilli() }
+
+// Libraries is the DB whose keys are the store's function libraries.
+const Libraries = 1<<32 - 1
 
 // Key names a key for use in maps.
 type Key struct {

@@ -39,6 +39,35 @@ const (
 	ZIncrBy
 	ZIncrByFloat
 
+	// Replace is a write by value: its Value is that of an image.
+	Replace
+	// HExpire sets or removes the deadline of a field.
+	HExpire
+	// GeoAdd has a longitude, a space and a latitude in Value.
+	GeoAdd
+	// SetBit has its offset in Cell.
+	SetBit
+	// PFAdd has no element if Cell is set.
+	PFAdd
+	LPush
+	RPush
+	// LPop and RPop remove the element in Cell that is nearest their end.
+	LPop
+	RPop
+	// XAdd has the id in Cell, and the fields and values as strings in Value.
+	XAdd
+	// XRead delivers entries to the group in Cell. Value is the strings consumer
+	// and NOACK or nothing, and then a guard for each entry.
+	XRead
+	// StringCommand and the next two have a Command in Value. A StreamCommand
+	// with a guard in Cell runs only where the id names the same entry.
+	StringCommand
+	ListCommand
+	StreamCommand
+	// Publish and SPublish have the channel in Key.
+	Publish
+	SPublish
+
 	opEnd
 )
 
@@ -60,6 +89,8 @@ const (
 	Commutes
 	// Ordered adds to one cell, with a result that depends on the order.
 	Ordered
+	// Messages are delivered and not stored.
+	Messages
 )
 
 // Type is the type of value that an Op needs.
@@ -72,6 +103,12 @@ const (
 	Hash
 	SetType
 	SortedSet
+	List
+	StreamType
+	// Bitmap is a string whose bits are its cells.
+	Bitmap
+	// TimedHash is, in an image, a hash with a deadline on some field.
+	TimedHash
 )
 
 var ops = [opEnd]struct {
@@ -102,6 +139,23 @@ var ops = [opEnd]struct {
 	ZAddLT:       {"zaddlt", Commutes, SortedSet},
 	ZIncrBy:      {"zincrby", Commutes, SortedSet},
 	ZIncrByFloat: {"zincrbyfloat", Ordered, SortedSet},
+
+	Replace:       {"replace", Replaces, AnyType},
+	HExpire:       {"hexpire", Ordered, Hash},
+	GeoAdd:        {"geoadd", Overwrites, SortedSet},
+	SetBit:        {"setbit", Overwrites, Bitmap},
+	PFAdd:         {"pfadd", Commutes, String},
+	LPush:         {"lpush", Ordered, List},
+	RPush:         {"rpush", Ordered, List},
+	LPop:          {"lpop", Ordered, List},
+	RPop:          {"rpop", Ordered, List},
+	XAdd:          {"xadd", Commutes, StreamType},
+	XRead:         {"xread", Commutes, StreamType},
+	StringCommand: {"string command", Ordered, String},
+	ListCommand:   {"list command", Ordered, List},
+	StreamCommand: {"stream command", Commutes, StreamType},
+	Publish:       {"publish", Messages, AnyType},
+	SPublish:      {"spublish", Messages, AnyType},
 }
 
 func (o Op) String() string { return ops[o].name }
@@ -111,6 +165,9 @@ func (o Op) Effect() Effect { return ops[o].effect }
 
 // Type returns the type of value that o works on.
 func (o Op) Type() Type { return ops[o].needs }
+
+// Pops reports whether o takes an element from a list.
+func (o Op) Pops() bool { return o == LPop || o == RPop }
 
 // Grade says how far the author of an Ask distrusts its own copy.
 type Grade uint8

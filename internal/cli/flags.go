@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
 	"net"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/outrigger/outrigger/internal/node"
+	"github.com/outrigger/outrigger/internal/redis"
 )
 
 // badFlag names the flag and its value before a cause. With no cause it returns nil.
@@ -54,16 +55,9 @@ func checkSites(own string, sites []string) error {
 	return nil
 }
 
-// checkStore never quotes the URL, which may hold a password.
 func checkStore(store string) error {
-	parsed, err := url.Parse(store)
-	if err != nil {
-		return errors.New("--store is not a valid URL; special characters in a password must be percent-encoded, or use --store-password-file")
-	}
-	if !slices.Contains([]string{"redis", "rediss", "unix"}, parsed.Scheme) {
-		return errors.New("--store must start with redis://, rediss:// or unix://")
-	}
-	return nil
+	_, err := redis.NewServer(store, &tls.Config{MinVersion: tls.VersionTLS12})
+	return err
 }
 
 func parseVia(entries []string, own string, sites []string) (map[string]string, error) {

@@ -23,6 +23,14 @@ type runCommand struct {
 	Listen            string `default:"127.0.0.1:6380" help:"Where clients connect."`
 	Admin             string `default:"${admin}" help:"Where health checks and status are served. Loopback only."`
 
+	StoreCA   string `name:"store-ca" placeholder:"FILE" help:"CA certificates for a rediss:// store. Default: the system's."`
+	StoreCert string `placeholder:"FILE" help:"Certificate to show a rediss:// store."`
+	StoreKey  string `placeholder:"FILE" help:"Key of --store-cert."`
+
+	TLSCert     string `name:"tls-cert" placeholder:"FILE" help:"Certificate that makes --listen a TLS port."`
+	TLSKey      string `name:"tls-key" placeholder:"FILE" help:"Key of --tls-cert."`
+	TLSClientCA string `name:"tls-client-ca" placeholder:"FILE" help:"Admit only clients with a certificate from these CAs."`
+
 	Mesh      string   `default:"127.0.0.1:7946" help:"Where other sidecars connect."`
 	Advertise string   `placeholder:"HOST:PORT" help:"Where other sidecars should dial this one. Default: --mesh."`
 	Join      []string `placeholder:"HOST:PORT" help:"Mesh addresses of other sidecars. One that answers is enough."`
@@ -75,7 +83,9 @@ func (c *runCommand) config() (node.Config, error) {
 	return node.Config{
 		Site: c.Site, Sites: sites,
 		Store: c.Store, StorePasswordFile: c.StorePasswordFile,
-		Listen: c.Listen, Admin: c.Admin,
+		StoreTLS:  node.TLSFiles{Cert: c.StoreCert, Key: c.StoreKey, CA: c.StoreCA},
+		ListenTLS: node.TLSFiles{Cert: c.TLSCert, Key: c.TLSKey, CA: c.TLSClientCA},
+		Listen:    c.Listen, Admin: c.Admin,
 		Mesh: c.Mesh, Advertise: c.Advertise, Join: join, Via: via, KeyFile: c.KeyFile,
 		Data: c.Data, MaxLogSize: maxLogSize, SyncAlways: c.Sync == "always",
 		AllowMassDelete: c.AllowMassDelete,

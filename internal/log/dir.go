@@ -71,7 +71,6 @@ func (l *Log) open() error {
 		name := filepath.Join(l.path, e.Name())
 		s, stream, err := openSegment(name, end)
 		if errors.Is(err, errNoHeader) && i == len(entries)-1 {
-			l.torn = true
 			err = os.Remove(name)
 		} else if err == nil {
 			l.segments, l.stream, end = append(l.segments, s), stream, s.end

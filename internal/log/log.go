@@ -37,13 +37,14 @@ type Log struct {
 	segments []*segment // never empty
 	tail     change.Position
 	applied  int64
+	stale    clock.Time
 	grown    chan struct{} // nil while nobody waits
 }
 
 // Stream returns the stream that the log holds.
 func (l *Log) Stream() change.Stream { return l.stream }
 
-// Torn reports whether opening the log cut off an unreadable end.
+// Torn reports whether opening the log cut off blocks that had once been whole.
 func (l *Log) Torn() bool { return l.torn }
 
 // First returns the earliest position that can be read from.
@@ -81,6 +82,21 @@ func (l *Log) SetApplied(offset int64) {
 	l.applied = offset
 }
 
+// SetStale records that the stream up to t waited out an outage. Its messages
+// are then not delivered.
+func (l *Log) SetStale(t clock.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stale = max(l.stale, t)
+}
+
+// LiveAfter returns the latest time given to SetStale.
+func (l *Log) LiveAfter() clock.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.stale
+}
+
 var alreadyGrown = func() chan struct{} { c := make(chan struct{}); close(c); return c }()
 
 // Grown returns a channel that is closed once the log has a block later than t.
@@ -110,7 +126,7 @@ func (l *Log) Append(blocks []byte) (duplicates int, err error) {
 		}
 		switch {
 		case b == nil:
-			return 0, fmt.Errorf("%w: a block is cut short", change.ErrCorrupt)
+			return 0, errCutShort
 		case tail == before && b.End().Time <= tail.Time:
 			duplicates += b.Count()
 			blocks = rest

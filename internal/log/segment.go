@@ -28,6 +28,9 @@ const (
 	signpostGap = 32 << 10
 )
 
+// errCutShort is what a kill leaves during an append, which nobody has read.
+var errCutShort = fmt.Errorf("%w: a block is cut short", change.ErrCorrupt)
+
 // errNoHeader is what a crash leaves while it creates a segment.
 var errNoHeader = errors.New("the segment has no valid header")
 
@@ -142,7 +145,7 @@ func (s *segment) read(buf []byte, offset, end int64, limit int) (change.Blocks,
 			}
 		}
 		if err == nil {
-			err = fmt.Errorf("%w: a block is cut short", change.ErrCorrupt)
+			err = errCutShort
 		}
 		return nil, fmt.Errorf("%s at byte %d: %w", s.file.Name(), s.fileOffset(offset), err)
 	}
@@ -155,7 +158,7 @@ func (s *segment) recover() (tail change.Position, torn bool, err error) {
 	var buf change.Blocks
 	for s.end < size {
 		if buf, err = s.read(buf, s.end, size, 1<<20); errors.Is(err, change.ErrCorrupt) {
-			return tail, true, s.file.Truncate(s.fileOffset(s.end))
+			return tail, !errors.Is(err, errCutShort), s.file.Truncate(s.fileOffset(s.end))
 		} else if err != nil {
 			return tail, false, err
 		}

@@ -62,13 +62,16 @@ func keyName(c *change.Change) name {
 	return n
 }
 
-// cellName names the cell that a partial write touches. A string is one cell.
+// cellName names the cell that a partial write touches. A string is one cell,
+// and so is a stream. A list's cells are the elements popped from it.
 func cellName(key name, c *change.Change) name {
-	cell := c.Cell
-	if c.Op.Type() == change.String {
+	cell, seed := c.Cell, uint64(c.Op.Type())
+	if t := c.Op.Type(); t == change.String || t == change.StreamType {
 		cell = nil
+	} else if c.Op.Pops() {
+		seed <<= 8
 	}
-	n := xxh3.Hash128Seed(cell, key.Lo+uint64(c.Op.Type()))
+	n := xxh3.Hash128Seed(cell, key.Lo+seed)
 	n.Hi ^= key.Hi
 	n.Lo |= 1
 	return n
@@ -126,7 +129,7 @@ func (x *index) add(w *write) error {
 	}
 	x.through = w.at
 	effect := w.Op.Effect()
-	if effect == change.Notes && w.Op != change.Image {
+	if effect == change.Messages || effect == change.Notes && w.Op != change.Image {
 		return nil
 	}
 	x.length++
@@ -147,7 +150,7 @@ func (x *index) add(w *write) error {
 	if w.Before == change.Missing {
 		key.born = w.at
 	}
-	if effect == change.Replaces || effect == change.Removes {
+	if effect == change.Replaces || shrinks(w.Op) {
 		key.shrunk = w.at
 	}
 	if effect == change.Replaces {
@@ -168,6 +171,11 @@ func (x *index) add(w *write) error {
 
 func overwritesCell(op change.Op) bool {
 	return op.Effect() == change.Overwrites || op.Effect() == change.Removes
+}
+
+// shrinks reports whether an op can take away a key's last cell, and so the key.
+func shrinks(op change.Op) bool {
+	return op.Effect() == change.Removes || op.Pops() || op == change.ListCommand || op == change.HExpire
 }
 
 const minIndexSize = 16

@@ -34,6 +34,8 @@ type Conditions struct {
 	Now clock.Time
 	// Volatile says whether keys may vanish from a database by themselves.
 	Volatile func(db uint32) bool
+	// LiveAfter is the time in the batch's stream up to which messages are stale.
+	LiveAfter clock.Time
 }
 
 // A Plan is what a batch does to the store. The steps must become visible

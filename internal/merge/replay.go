@@ -20,12 +20,28 @@ func (p *Plan) replay(base *change.Change, writes []write) {
 	undone, all := map[name]bool{}, base.Op != change.Image
 	key := keyName(base)
 	retimed, shrunk := false, false
+	// poppers has a stream that popped each element. Another's pop of it may be a repeat.
+	poppers := map[name]uint16{}
+	for i := range writes {
+		if x := &writes[i]; x.Op.Pops() && x.present {
+			poppers[cellName(key, &x.Change)] = x.rank
+		}
+	}
 	for _, x := range surviving(key, writes) {
 		cell := cellName(key, &x.Change)
 		if x.present && !all && !undone[cell] && (!retimed || x.Op != change.Expire) {
 			continue
 		}
-		if x.Before != deadline && (x.Before.Timed() || deadline.Timed()) {
+		if x.Op.Pops() {
+			first, popped := poppers[cell]
+			if !popped {
+				poppers[cell] = x.rank
+			} else if first != x.rank && !x.present {
+				p.mark(base)
+				continue
+			}
+		}
+		if x.Before != deadline && x.Before != change.Unchecked && (x.Before.Timed() || deadline.Timed()) {
 			if base.Op == change.Image {
 				p.mark(base)
 			}
@@ -42,7 +58,7 @@ func (p *Plan) replay(base *change.Change, writes []write) {
 		}
 		p.rerun(&x.Change)
 		undone[cell] = undone[cell] || overwritesCell(x.Op)
-		shrunk = shrunk || x.Op.Effect() == change.Removes
+		shrunk = shrunk || shrinks(x.Op)
 	}
 	if deadline.Timed() {
 		p.rerun(&change.Change{Op: change.Expire, DB: base.DB, Key: base.Key, Deadline: deadline})

@@ -18,6 +18,12 @@ func (p *Plan) merge(i int) error {
 	if effect == change.Notes {
 		return p.mergeNote(i)
 	}
+	if effect == change.Messages {
+		if x.at > p.LiveAfter {
+			p.Steps = append(p.Steps, Step{Change: &x.Change})
+		}
+		return nil
+	}
 	if p.author.id.Site == p.window.self.id.Site {
 		// The store may or may not have this write of the site's earlier epoch.
 		p.ask(&x.Change, change.Doubtful)
@@ -79,13 +85,14 @@ func (p *Plan) edit(x *write, key name, c *contest) error {
 		p.conflicts++
 	}
 	overwrites := overwritesCell(x.Op)
-	disordered := cc.later && !cc.overwritten && !overwrites && (x.Op.Effect() == change.Ordered || cc.otherOp)
-	if disordered || c.otherType || c.timed || x.Before.Timed() {
+	// Both sites delivered the element. Removing another like it would lose that one.
+	repeated := x.Op.Pops() && cc.concurrent
+	if repeated || disordered(x.Op, c, cc) || c.otherType || c.timed || x.Before.Timed() {
 		p.mark(&x.Change)
 	}
 	pin, alive := p.outlives(x, c)
 	redo := overwrites && cc.later
-	if !alive || cc.overwritten || redo && p.overwrittenInBatch(x, cell) {
+	if !alive || repeated || cc.overwritten || redo && p.overwrittenInBatch(x, cell) {
 		return nil
 	}
 	p.run(x, c, pin)
@@ -100,12 +107,25 @@ func (p *Plan) edit(x *write, key name, c *contest) error {
 	return err
 }
 
+// disordered reports whether running an op after later writes may give another
+// value than running it before them.
+func disordered(op change.Op, c *contest, cc cellContest) bool {
+	switch {
+	case op.Type() == change.List:
+		return c.later
+	case op.Type() == change.StreamType:
+		// Each site keeps its own order: a reader there must not have entries moved behind it.
+		return false
+	}
+	return cc.later && !cc.overwritten && !overwritesCell(op) && (op.Effect() == change.Ordered || cc.otherOp)
+}
+
 // run adds the step for a partial write.
 func (p *Plan) run(x *write, c *contest, pin change.Expiry) {
 	continues := p.open && p.Steps[len(p.Steps)-1].Op == x.Op
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Continues: continues, Pin: pin,
-		Probe: !p.open && (x.Before.Timed() || c.timed || p.Volatile(x.DB)),
+		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || c.timed || p.Volatile(x.DB)),
 		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk,
 	})
 	p.open = true

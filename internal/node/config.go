@@ -16,7 +16,9 @@ type Config struct {
 	Store string
 	// StorePasswordFile, if set, holds the password in place of the URL.
 	StorePasswordFile string
+	StoreTLS          TLSFiles
 	Listen            string
+	ListenTLS         TLSFiles
 	Mesh              string
 	Advertise         string
 	Join              []string

@@ -3,6 +3,7 @@ package resp
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 // A Reply is one whole value, as a Scanner delimited it.
@@ -84,4 +85,31 @@ func (it Items) All() iter.Seq[Reply] {
 		for len(it) > 0 && yield(it.Next()) {
 		}
 	}
+}
+
+// List returns the elements of a list.
+func (r Reply) List() []Reply { return slices.Collect(r.Items().All()) }
+
+// Field returns the value that follows a name in a map, or in a list of pairs.
+func (r Reply) Field(name string) Reply {
+	for it := r.Items(); len(it) > 0; {
+		if key, value := it.Next(), it.Next(); string(key.Text()) == name {
+			return value
+		}
+	}
+	return null
+}
+
+// Leaves appends the text of every string and number in r, at any depth.
+func (r Reply) Leaves(texts [][]byte) [][]byte {
+	if !r.IsList() {
+		if r.IsNull() {
+			return texts
+		}
+		return append(texts, r.Text())
+	}
+	for it := r.Items(); len(it) > 0; {
+		texts = it.Next().Leaves(texts)
+	}
+	return texts
 }

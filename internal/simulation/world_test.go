@@ -86,11 +86,11 @@ func (s *site) boot() {
 	require.NoError(s.t, err)
 	own, err := s.logs.Open(change.Stream{Replication: "default", Site: s.name, Epoch: 1}, change.Position{})
 	require.NoError(s.t, err)
-	var doubtful []change.Key
-	s.capture, doubtful, err = capture.Open(capture.Config{Log: own, Limit: 1 << 30, Dir: dir, Wall: s.wall})
+	var intent *capture.Intent
+	s.capture, intent, err = capture.Open(capture.Config{Log: own, Limit: 1 << 30, Dir: dir, Wall: s.wall})
 	require.NoError(s.t, err)
 	config := apply.Config{
-		Sites: s.names, Store: s.store, Logs: s.logs, Capture: s.capture, Doubtful: doubtful,
+		Sites: s.names, Store: s.store, Logs: s.logs, Capture: s.capture, Doubtful: intent.Keys(),
 		Space: spill.Space{Dir: dir, Above: 8 << 10}, Wall: s.wall, Logger: zerolog.Nop(),
 		Memory: s.memory, Remember: func(m apply.Memory) error { s.memory = m; return nil },
 	}
@@ -117,15 +117,18 @@ func (s *site) crash() {
 
 // execute runs one command's changes as the proxy would, up to the store's reply.
 func (s *site) execute(changes []change.Change) bool {
-	var keys capture.Keys
-	keys.Add(0, changes[0].Key)
-	require.NoError(s.t, s.capture.Intend(&keys))
+	var intent capture.Intent
+	intent.Add(0, changes[0].Key)
+	require.NoError(s.t, s.capture.Intend(&intent))
 	before := s.store.data.expiry(string(changes[0].Key), s.wall())
 	if changes[0].Op == change.Expire && before == change.Missing {
 		return false
 	}
 	if changes[0].Op.Effect() == change.Replaces || !s.store.volatile() && changes[0].Op != change.Expire {
 		before = change.None
+	}
+	if changes[0].Op.Effect() == change.Removes || changes[0].Op.Pops() {
+		before = change.Unchecked
 	}
 	for i := range changes {
 		c := &changes[i]

@@ -1,0 +1,49 @@
+-- Applies one kind of change to the stream KEYS[1]. ARGV[1] names the kind.
+local key, kind = KEYS[1], ARGV[1]
+
+-- An entry whose id is not past this site's last one gets a new id, so that no
+-- reader here has already gone by it.
+if kind == 'xadd' then
+  local i, n = 2, #ARGV
+  while i < n do
+    local last = i + 1 + ARGV[i + 1]
+    if type(redis.pcall('XADD', key, ARGV[i], unpack(ARGV, i + 2, last))) == 'table' then
+      redis.call('XADD', key, '*', unpack(ARGV, i + 2, last))
+    end
+    i = last + 1
+  end
+  return 0
+end
+
+-- The second half of a guard: a digest of an entry's content, or nothing.
+local function digest(entry)
+  if not entry then return '' end
+  local parts = {}
+  for i, item in ipairs(entry[2]) do parts[i] = #item .. ':' .. item end
+  return redis.sha1hex(table.concat(parts)):sub(1, 16)
+end
+
+if kind == 'stream command' then
+  local id, wanted = ARGV[2]:match('^(.*) (%x*)$')
+  if digest(redis.call('XRANGE', key, id, id)[1]) == wanted then redis.call(unpack(ARGV, 3)) end
+  return 0
+end
+
+-- A group moves on only over the very entries that were delivered at the origin.
+local group, consumer, noack, count, last = ARGV[2], ARGV[3], ARGV[4], #ARGV - 4
+redis.call('XGROUP', 'CREATECONSUMER', key, group, consumer)
+if count == 0 then return 0 end
+for _, info in ipairs(redis.call('XINFO', 'GROUPS', key)) do
+  if info[2] == group then last = info[8] end
+end
+local same = 0
+for i, entry in ipairs(redis.call('XRANGE', key, '(' .. last, '+', 'COUNT', count)) do
+  if entry[1] .. ' ' .. digest(entry) ~= ARGV[4 + i] then break end
+  same = i
+end
+if same > 0 and noack == '' then
+  redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', same, 'STREAMS', key, '>')
+elseif same > 0 then
+  redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', same, 'NOACK', 'STREAMS', key, '>')
+end
+return 0

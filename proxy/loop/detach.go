@@ -1,0 +1,52 @@
+package loop
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/panjf2000/gnet/v2/pkg/socket"
+	"golang.org/x/sys/unix"
+)
+
+// Detach takes over a connection, and returns a descriptor for Add. A TLS
+// connection has none that carries its plain text, so it is piped through a pair.
+func Detach(conn net.Conn) (fd int, err error) {
+	plain, ok := conn.(syscall.Conn)
+	if !ok {
+		return pipe(conn)
+	}
+	defer conn.Close() //nolint:errcheck // the duplicate keeps the socket open
+	raw, err := plain.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	if failed := raw.Control(func(old uintptr) { fd, err = socket.Dup(int(old)) }); failed != nil {
+		return 0, failed
+	}
+	return fd, err
+}
+
+func pipe(conn net.Conn) (int, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return 0, errors.Join(err, conn.Close())
+	}
+	if err := errors.Join(unix.SetNonblock(pair[0], true), unix.SetNonblock(pair[1], true)); err != nil {
+		return 0, errors.Join(err, conn.Close(), unix.Close(pair[0]), unix.Close(pair[1]))
+	}
+	near := os.NewFile(uintptr(pair[1]), "tls")
+	go func() {
+		_, _ = io.Copy(near, conn) // the loop sees any failure as the end of the input
+		if raw, err := near.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+		}
+	}()
+	go func() {
+		_, _ = io.Copy(conn, near)
+		_ = errors.Join(conn.Close(), near.Close())
+	}()
+	return pair[0], nil
+}

@@ -1,0 +1,241 @@
+package redisproxy
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/redis/command"
+	"github.com/outrigger/outrigger/internal/resp"
+)
+
+// A blocked pop cannot wait at the store, where it would run outside any turn.
+// The client waits here instead, and the proxy, which sees every write, attempts
+// the pop whenever it may succeed. An attempt is the client's own command, inside
+// MULTI so that it returns at once: its errors and its rights are then the store's.
+
+// maxRepeats bounds how many equal commands of a pipeline are attempted together.
+const maxRepeats = 256
+
+// A waiter is a client in a blocking command.
+type waiter struct {
+	client *client
+	// request is the command, made unable to wait for long.
+	request request
+	keys    []change.Key
+	timeout time.Duration
+	timer   *time.Timer
+	// count is how many times in a row the client sent the command.
+	count  int
+	silent bool
+	// sites is set in place of the above for OUTRIGGER WAIT.
+	sites int
+
+	// attempts is how many are on their way.
+	attempts int
+	// bare attempts go without MULTI, which a full store or an ACL may refuse.
+	bare bool
+	// listed is in the queues of its keys. served has had a reply since it was listed.
+	listed, served bool
+	// over has timed out or been unblocked, and failed gets an error for it.
+	over, failed bool
+}
+
+var (
+	multi = resp.AppendCommand(nil, command.Quiet("multi"))
+	exec  = resp.AppendCommand(nil, command.Quiet("exec"))
+)
+
+func (c *client) block(r *request) bool {
+	at := r.command.Rule.Blocks.Timeout(r.Args)
+	if at == 0 {
+		return c.write(r)
+	}
+	brief, timeout, valid := withoutWait(r, at)
+	if !valid || c.tx != nil || c.subscribed() && c.protocol == 2 {
+		return c.write(&brief)
+	}
+	if !c.joinShared() {
+		return false
+	}
+	w := &waiter{client: c, request: brief, timeout: timeout, count: 1, silent: c.mute}
+	if l := w.lane(); l == nil && c.ownLane() == nil || l != nil && c.moveTo(l) == nil {
+		return false
+	}
+	for w.count < maxRepeats && !c.mute && bytes.HasPrefix(r.after, r.Raw) {
+		w.count, r.after = w.count+1, r.after[len(r.Raw):]
+	}
+	c.waiter = w
+	w.attempt(w.count)
+	return true
+}
+
+// withoutWait returns a copy of a request that cannot hold up its lane, and the
+// timeout that it had. A bad timeout stays bad, for the store to complain of.
+func withoutWait(r *request, at int) (brief request, timeout time.Duration, valid bool) {
+	args := slices.Clone(r.Args)
+	var milliseconds float64
+	if r.command.Rule.Blocks.Stream {
+		n, ok := resp.ParseInt(args[at])
+		if milliseconds, valid = float64(n), ok && n >= 0; valid {
+			for ; at > 0; at = r.command.Rule.Blocks.Timeout(args) {
+				args = slices.Delete(args, at-1, at+1)
+			}
+		}
+	} else {
+		seconds, err := strconv.ParseFloat(string(args[at]), 64)
+		switch milliseconds, valid = math.Ceil(seconds*1000), false; {
+		case err != nil || math.IsNaN(seconds):
+			args[at] = []byte("x")
+		case milliseconds < 0:
+			args[at] = []byte("-1")
+		default:
+			args[at], valid = []byte("0.001"), true
+		}
+	}
+	brief.command, brief.Raw = r.command, resp.AppendCommand(nil, args...)
+	brief.Args = resp.Split(args, brief.Raw)
+	const century = 100 * 365 * 24 * 3600 * 1000
+	return brief, time.Duration(min(milliseconds, century)) * time.Millisecond, valid
+}
+
+// lane is the shared one if possible: an EXEC on the client's own would end its WATCH.
+func (w *waiter) lane() *lane {
+	if c := w.client; c.shared != nil {
+		return c.shared
+	}
+	return w.client.own
+}
+
+// attempt tries up to n of the commands.
+func (w *waiter) attempt(n int) {
+	c, l := w.client, w.lane()
+	wrapped := !w.bare && c.rights().multi && !w.request.command.Rule.Blocks.Stream
+	if n = min(n, w.count); !wrapped {
+		n = 1
+	}
+	if w.attempts = n; wrapped {
+		w.attempts++
+		c.enqueue(l, true).add(slot{client: c, attempt: true, silent: true, finish: finishMulti}, multi)
+	}
+	for range n {
+		c.addWrite(l, &w.request, slot{attempt: true, silent: w.silent, finish: finishAttempt})
+	}
+	if wrapped {
+		c.enqueue(l, true).add(slot{client: c, attempt: true, finish: finishAttempts}, exec)
+	}
+}
+
+func finishAttempt(l *lane, s *slot, r replies) {
+	c, w := s.client, s.client.waiter
+	if l.inMulti && r.main.IsError() && !l.executing {
+		return // it could not be queued, so EXEC will fail
+	}
+	l.capture(s, r)
+	if w == nil {
+		return
+	}
+	// A client that is already blocked is not disturbed by a key of another type.
+	ignored := w.listed && bytes.HasPrefix(r.main, []byte("-WRONGTYPE")) && s.command.Rule.Creates == 0 && !s.command.Rule.Blocks.Stream
+	if !r.main.IsNull() && !ignored {
+		c.mute = w.silent
+		c.reply(r.main)
+		w.count, w.served = w.count-1, true
+	}
+	if w.attempts--; w.attempts == 0 {
+		w.attempted()
+	}
+}
+
+func finishAttempts(l *lane, s *slot, r replies) {
+	wasQueued := l.inMulti
+	l.executing = true
+	l.finishQueued(r.main, false)
+	l.executing = false
+	w := s.client.waiter
+	if w == nil {
+		return
+	}
+	if w.attempts = 0; r.main.IsError() {
+		if w.bare = true; wasQueued {
+			w.attempt(1)
+			return
+		}
+	}
+	w.attempted()
+}
+
+// attempted decides what a waiter does once its attempts have their replies.
+func (w *waiter) attempted() {
+	p, c := w.client.proxy, w.client
+	served := w.served
+	if w.over && !served {
+		c.mute, w.count, served = w.silent, w.count-1, true
+		if w.failed {
+			c.replyError("UNBLOCKED client unblocked via CLIENT UNBLOCK")
+		} else {
+			c.replyNull("*-1\r\n")
+		}
+	}
+	if served {
+		// The next command of the pipeline starts to wait only now, behind everyone else.
+		p.unlist(w)
+		w.served, w.over, w.failed = false, false, false
+	}
+	switch {
+	case w.count == 0:
+		c.waiter = nil
+		c.revisit()
+	case served:
+		w.attempt(w.count)
+	case !w.listed:
+		p.list(w)
+		w.startTimer()
+	}
+}
+
+func (w *waiter) startTimer() {
+	if w.timeout > 0 {
+		var timer *time.Timer
+		timer = time.AfterFunc(w.timeout, func() {
+			w.client.proxy.later(func() {
+				if w.timer == timer {
+					w.unblock(false)
+				}
+			})
+		})
+		w.timer = timer
+	}
+}
+
+// unblock ends the wait, unless an attempt that is on its way succeeds.
+func (w *waiter) unblock(failed bool) {
+	if w.over, w.failed = true, failed; w.sites > 0 {
+		w.client.proxy.answerSites(w)
+	} else if w.attempts == 0 {
+		w.attempted()
+	}
+}
+
+// cancel is for a client that has left. Its attempts that have yet to be sent never are.
+func (w *waiter) cancel() {
+	p := w.client.proxy
+	w.client.waiter, p.cancelled = nil, p.cancelled || w.attempts > 0
+	p.unlist(w)
+	if w.attempts > 0 {
+		// What it was woken for is someone else's now.
+		for _, key := range w.keys {
+			p.wake(key, 1)
+		}
+	}
+}
+
+func withoutCancelled(s *slot, commands []byte) []byte {
+	if s.attempt && s.client.closed {
+		return nil
+	}
+	return commands
+}

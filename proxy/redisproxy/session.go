@@ -1,0 +1,160 @@
+package redisproxy
+
+import (
+	"github.com/outrigger/outrigger/internal/redis"
+	"github.com/outrigger/outrigger/internal/redis/command"
+	"github.com/outrigger/outrigger/internal/resp"
+)
+
+// A session is the state of a client that a shared lane cannot hold.
+type session struct {
+	// id is the store's number for its latest own lane.
+	id                  uint64
+	library, libVersion string
+	// known has an own lane that others can refer to, by its name or its id.
+	known bool
+	// sticky has set something, such as tracking, that its own lane must apply to all commands.
+	sticky bool
+	// unshared could not open a shared lane.
+	unshared bool
+
+	watching, monitoring bool
+	subscriptions        [3]int64
+	// confirmations is how many more the subscription in progress will get.
+	confirmations int
+
+	// shadowsTried has just waited for the function libraries to be prepared.
+	shadowsTried bool
+
+	repliesOff, skipReply bool
+	quit                  bool
+}
+
+// pinned reports whether all the client's commands must take its own lane.
+func (c *client) pinned() bool {
+	return c.sticky || c.unshared || c.watching || c.monitoring || c.subscribed()
+}
+
+func (c *client) keepsOwn() bool { return c.known || c.tx != nil || c.pinned() }
+
+// blockedAtStore reports whether the client may be waiting in a command of the store's.
+func (c *client) blockedAtStore() bool {
+	if l := c.own; l != nil && len(l.sent) > 0 {
+		s := l.sent[0].slots[l.sent[0].answered:]
+		return len(s) > 0 && s[0].command != nil && s[0].command.Waits
+	}
+	return false
+}
+
+var hello = resp.AppendCommand(nil, command.Quiet("hello"))
+
+// identify handles AUTH, HELLO, SELECT and RESET. The store judges each, on the
+// client's own lane, and a HELLO after it tells whether the client is now let in.
+func (c *client) identify(r *request) bool {
+	if c.tx != nil && r.command.Name != "reset" {
+		if r.command.Name == "select" {
+			db, _ := resp.ParseInt(r.Args[1])
+			c.tx.db = uint32(db)
+		}
+		return c.alone(r, slot{finish: finishIdentify}, r.Raw)
+	}
+	if r.command.Name == "select" && !c.keepsOwn() && c.own == nil {
+		// Some clients select before every command. An open lane proves that the user may.
+		wanted := c.identity
+		db, ok := resp.ParseInt(r.Args[1])
+		wanted.db = uint32(db)
+		if l := c.proxy.shared[wanted]; ok && db == int64(wanted.db) && l != nil && l.socket != nil {
+			if c.drained() {
+				c.identity, c.shared = wanted, l
+				c.reply(okReply)
+			}
+			return !c.draining
+		}
+	}
+	return c.alone(r, slot{finish: finishIdentify, post: 1}, r.Raw, hello)
+}
+
+func finishIdentify(l *lane, s *slot, r replies) {
+	c := s.client
+	if !r.main.IsError() {
+		c.become(l, s.command.Name, resp.Split(nil, s.raw))
+		if len(r.post) > 0 && r.post[0].IsList() {
+			c.authenticated, l.id = true, uint64(r.post[0].Field("id").Int())
+			c.id = l.id
+		}
+	}
+	c.reply(r.main)
+}
+
+// become takes on what the store has accepted.
+func (c *client) become(l *lane, name string, args [][]byte) {
+	logIn := func(user, password []byte) {
+		c.credentials, c.authenticated = redis.Credentials{User: string(user), Password: string(password)}, true
+		if c.user = string(user); c.user == "default" {
+			c.user = ""
+		}
+	}
+	switch name {
+	case "select":
+		db, _ := resp.ParseInt(args[1])
+		c.db = uint32(db)
+	case "auth":
+		if len(args) == 2 {
+			logIn(nil, args[1])
+		} else {
+			logIn(args[1], args[2])
+		}
+	case "hello":
+		if len(args) > 1 {
+			c.protocol = int(args[1][0] - '0')
+		}
+		for i := 2; i < len(args); i += 2 {
+			if resp.Is(args[i], "auth") {
+				logIn(args[i+1], args[i+2])
+				i++
+			} else {
+				c.known = true
+			}
+		}
+	case "reset":
+		c.identity, c.credentials, c.authenticated = identity{protocol: 2}, redis.Credentials{}, false
+		c.session, c.tx, c.mute = session{id: c.id, known: c.known}, nil, false
+		l.queued, l.inMulti = nil, false
+	}
+	if l.identity != c.identity {
+		l.identity, c.shared, c.unshared = c.identity, nil, false
+	}
+}
+
+// xread waits at the store if it blocks: it takes nothing, and any write wakes it there.
+func (c *client) xread(r *request) bool {
+	if resp.Find(r.Args, 1, "block") > 0 {
+		return c.forwardAlone(r)
+	}
+	return c.forward(r)
+}
+
+var (
+	bumpKey = command.Internal + ":wait"
+	bump    = resp.AppendCommand(nil, command.Quiet("set"), bumpKey, "")
+	unbump  = resp.AppendCommand(nil, command.Quiet("del"), bumpKey)
+)
+
+// waitForReplicas handles WAIT and WAITAOF, which are about one connection's
+// writes. The client's were on another, so a write on its own stands in for them.
+func (c *client) waitForReplicas(r *request) bool {
+	if c.sticky || c.tx != nil {
+		return c.forwardAlone(r)
+	}
+	return c.alone(r, slot{pre: 2, finish: func(_ *lane, s *slot, r replies) {
+		// From now on its writes take its own lane, and need no stand-in.
+		switch c.sticky = true; {
+		case !r.pre[0].IsError() || r.main.IsError() || c.written == 0:
+			c.reply(r.main)
+		case s.command.Name == "wait":
+			c.reply(resp.AppendInt(nil, 0))
+		default:
+			c.reply([]byte("*2\r\n:0\r\n:0\r\n"))
+		}
+	}}, bump, unbump, r.Raw)
+}
