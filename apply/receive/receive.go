@@ -48,6 +48,7 @@ func Stream(ctx context.Context, logs *log.Dir, from *link.Link, stream change.S
 		if err != nil {
 			return err
 		}
+		local.SetStale(batches.Stale)
 		duplicates, err := local.Append(blocks)
 		if err != nil {
 			return fmt.Errorf("append to the local log: %w", err)

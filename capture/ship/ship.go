@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/outrigger/outrigger/internal/clock"
 	"github.com/outrigger/outrigger/internal/link"
 	"github.com/outrigger/outrigger/internal/log"
 	"github.com/outrigger/outrigger/internal/wire"
@@ -52,6 +53,8 @@ func serve(ctx context.Context, logs *log.Dir, request wire.Subscription, out *w
 		return fmt.Errorf("it has no log of stream %s", request.Stream)
 	}
 	reader := source.Reader(request.After.Time)
+	// What was logged before the subscriber came is a backlog, and so is what this site itself got late.
+	backlog, told := source.Tail().Time, clock.Time(0)
 	for {
 		select {
 		case <-source.Grown(reader.After()):
@@ -63,6 +66,11 @@ func serve(ctx context.Context, logs *log.Dir, request wire.Subscription, out *w
 			blocks, err := reader.Next(wire.BatchSize)
 			if err != nil {
 				return err
+			}
+			if stale := max(backlog, source.LiveAfter()); stale > told {
+				if told, err = stale, out.Stale(stale); err != nil {
+					return err
+				}
 			}
 			counters.ChangesSent.Add(wire.CountChanges(blocks))
 			if err := out.Write(blocks); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
 )
 
 // The answer to a Subscription is one endless zstd frame, so that each batch is compressed against those before it.
@@ -18,10 +19,12 @@ import (
 //	+------+------------------+----------------------------------------+
 //	| type | length: u32, big | batch: whole blocks, as in the log     |
 //	|      |                  | stop:  why no more will come, as text  |
+//	|      |                  | stale: u64 time; see BatchWriter.Stale |
 //	+------+------------------+----------------------------------------+
 const (
 	recordBatch = iota + 1
 	recordStop
+	recordStale
 
 	recordHeader = 5
 	maxStop      = 4 << 10
@@ -54,6 +57,11 @@ func NewBatchWriter(w io.Writer) (*BatchWriter, error) {
 // Write adds a batch. Part of it may be held back until Flush.
 func (w *BatchWriter) Write(blocks change.Blocks) error { return w.record(recordBatch, blocks) }
 
+// Stale says that the stream up to t has waited out an outage.
+func (w *BatchWriter) Stale(t clock.Time) error {
+	return w.record(recordStale, binary.BigEndian.AppendUint64(nil, uint64(t)))
+}
+
 // Flush sends all that was written.
 func (w *BatchWriter) Flush() error {
 	if err := w.encoder.Flush(); err != nil {
@@ -83,6 +91,9 @@ func (w *BatchWriter) record(kind byte, body []byte) error {
 
 // BatchReader reads what a BatchWriter wrote.
 type BatchReader struct {
+	// Stale is the last time that the writer called stale.
+	Stale clock.Time
+
 	decoder *zstd.Decoder
 	header  [recordHeader]byte
 	body    []byte
@@ -95,7 +106,8 @@ func NewBatchReader(r io.Reader) (*BatchReader, error) {
 	return &BatchReader{decoder: decoder}, err
 }
 
-// Next waits for a batch, whose blocks the caller must check. It is valid until the next call.
+// Next waits for a batch, whose blocks the caller must check. It is valid until the next call, and
+// empty where only Stale has moved.
 func (r *BatchReader) Next() ([]byte, error) {
 	if cap(r.body) > 2*BatchSize {
 		r.body = nil
@@ -107,6 +119,12 @@ func (r *BatchReader) Next() ([]byte, error) {
 	case kind == recordBatch && length <= change.MaxBlock:
 		err := r.readBody(int(length))
 		return r.body, err
+	case kind == recordStale && length == 8:
+		if err := r.readBody(int(length)); err != nil {
+			return nil, err
+		}
+		r.Stale = clock.Time(binary.BigEndian.Uint64(r.body))
+		return nil, nil
 	case kind == recordStop && length <= maxStop:
 		if err := r.readBody(int(length)); err != nil {
 			return nil, err
