@@ -25,12 +25,12 @@ func TestRecordsAre100BytesOfJSON(t *testing.T) {
 }
 
 func TestBaselineSendsWhatTheClientsSent(t *testing.T) {
-	for _, row := range rows {
+	for _, row := range rows[:3] { // the store rewrites the others' commands for its replica
 		t.Run(row.Name, func(t *testing.T) {
 			b, l := new(benchmark), buildLoad(row, 10_000, 1000)
 			m, err := b.round(t.Context(), b.startBaseline, l)
 			require.NoError(t, err)
-			require.InDelta(t, len(l.batches[0][0])/row.Pipeline, m.BytesPerWrite, 1)
+			require.InDelta(t, len(l.clients[0].batches[0])/row.Pipeline, m.BytesPerWrite, 1)
 		})
 	}
 }
@@ -38,17 +38,27 @@ func TestBaselineSendsWhatTheClientsSent(t *testing.T) {
 func TestVerifyCatchesWrongStores(t *testing.T) {
 	const key = "user:0000001"
 	for name, test := range map[string]struct {
-		row     Row
+		row     string
 		damage  []any
 		finding string
 	}{
-		"lost key":          {rows[0], []any{"DEL", key}, "no client's last write"},
-		"doubled increment": {rows[1], []any{"INCR", key}, "increments"},
-		"stray key":         {rows[1], []any{"SET", "stray", "1"}, "were written"},
+		"lost key":          {"set", []any{"DEL", key}, "no client's last write"},
+		"doubled increment": {"incr", []any{"INCR", key}, "increments"},
+		"stray key":         {"incr", []any{"SET", "stray", "1"}, "never written"},
+		"lost field":        {"hset", []any{"HDEL", key, "tv"}, "no client's last write"},
+		"stray field":       {"hset", []any{"HSET", key, "stray", "1"}, "were written"},
+		"wrong score":       {"zadd", []any{"ZINCRBY", "board:01", 1, key}, "no client's last write"},
+		"lost element":      {"queue", []any{"RPOP", "jobs:1"}, "pushed"},
+		"changed element":   {"queue", []any{"LSET", "jobs:1", 0, "other"}, "pushed"},
+		"lost entry":        {"xadd", []any{"XTRIM", "events:01", "MAXLEN", 5}, "were added"},
+		"half transaction":  {"multi", []any{"DECR", key + ":saves"}, "increments"},
+		"half script":       {"evalsha", []any{"DEL", key}, "no client's last write"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b, l := new(benchmark), buildLoad(test.row, 2000, 10)
-			err := b.withSystem(t.Context(), b.startBaseline, func(ctx context.Context, s *system) error {
+			chosen, err := selectRows([]string{test.row})
+			require.NoError(t, err)
+			b, l := new(benchmark), buildLoad(chosen[0], 2000, 10)
+			err = b.withSystem(t.Context(), b.startBaseline, func(ctx context.Context, s *system) error {
 				require.NoError(t, l.send(ctx, s.addr))
 				require.NoError(t, s.client.Do(ctx, test.damage...).Err())
 				require.NoError(t, sendMarker(ctx, s, "done"))
@@ -82,20 +92,28 @@ func TestTableShowsMediansAgainstTargets(t *testing.T) {
 }
 
 func TestBenchCommandMeasuresEveryRow(t *testing.T) {
-	profiles := t.TempDir()
-	cmd := exec.CommandContext(testbedtest.Context(t), testbedtest.Binary(t),
-		"bench", "--rounds", "1", "--scale", "0.01", "--json", "--profiles", profiles)
-	cmd.Stderr = t.Output()
-	output, err := cmd.Output()
-	require.NoError(t, err)
-
-	var report Report
-	require.NoError(t, json.Unmarshal(output, &report))
+	report := runBench(t)
 	require.Len(t, report.Results, len(rows))
 	for _, result := range report.Results {
 		require.Positive(t, result.Ratio)
 		require.Positive(t, result.Outrigger.Median.BytesPerWrite)
 		require.Contains(t, result.Outrigger.Median.CPUMicrosPerWrite, "far sidecar")
-		require.FileExists(t, filepath.Join(profiles, result.Name+"-far-sidecar.pprof"))
 	}
+}
+
+func TestBenchCommandSavesProfiles(t *testing.T) {
+	profiles := t.TempDir()
+	runBench(t, "--rows", "set", "--profiles", profiles)
+	require.FileExists(t, filepath.Join(profiles, "set-far-sidecar.pprof"))
+}
+
+func runBench(t *testing.T, flags ...string) (report Report) {
+	t.Helper()
+	cmd := exec.CommandContext(testbedtest.Context(t), testbedtest.Binary(t),
+		append([]string{"bench", "--rounds", "1", "--scale", "0.01", "--json"}, flags...)...)
+	cmd.Stderr = t.Output()
+	output, err := cmd.Output()
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(output, &report))
+	return report
 }

@@ -15,8 +15,8 @@ import (
 
 // Command is `outrigger bench`.
 type Command struct {
-	Rows     []string `help:"Loads to run: set, incr, set-unpipelined. Default: all." placeholder:"NAME"`
-	Rounds   int      `help:"Rounds of each load on each system; the table shows medians." default:"5"`
+	Rows     []string `help:"Loads to run: set, incr, set-unpipelined, hset, zadd, queue, xadd, multi, evalsha. Default: all." placeholder:"NAME"`
+	Rounds   int      `help:"Rounds of each load on each system; the table shows medians." default:"3"`
 	Scale    float64  `help:"Multiplies the number of writes in a round." default:"1"`
 	Keys     int      `help:"Number of keys that the writes spread over." default:"100000"`
 	StoreBin string   `help:"Redis or Valkey server to run. Default: the one on PATH." placeholder:"FILE"`

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/outrigger/outrigger/bench/testbed"
 )
 
@@ -136,12 +138,11 @@ func verify(ctx context.Context, s *system, l *load) error {
 	if err := s.stopReplicating(ctx); err != nil {
 		return err
 	}
-	near, err := s.near.Dump(ctx)
-	if err != nil {
-		return err
-	}
-	far, err := s.far.Dump(ctx)
-	if err != nil {
+	var near, far testbed.Dump
+	var dumps errgroup.Group
+	dumps.Go(func() (err error) { near, err = s.near.Dump(ctx); return err })
+	dumps.Go(func() (err error) { far, err = s.far.Dump(ctx); return err })
+	if err := dumps.Wait(); err != nil {
 		return err
 	}
 	if diff := near.Diff(far); len(diff) > 0 {

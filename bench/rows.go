@@ -17,7 +17,9 @@ type Row struct {
 	MinRatio         float64 `json:"min_ratio"`                     // of the baseline's throughput
 	MaxBytesPerWrite float64 `json:"max_bytes_per_write,omitempty"` // 0 for no target
 
-	newWorkload func() workload
+	newWorkload      func() workload
+	commandsPerWrite int    // if more than one
+	script           string // for each client to load first
 }
 
 var rows = []Row{
@@ -31,7 +33,31 @@ var rows = []Row{
 	},
 	{
 		Name: "set-unpipelined", Title: "SET, 50 clients, no pipeline", newWorkload: newSets,
-		Clients: 50, Pipeline: 1, Writes: 200_000, MinRatio: 0.60,
+		Clients: 50, Pipeline: 1, Writes: 150_000, MinRatio: 0.60,
+	},
+	{
+		Name: "hset", Title: "HSET, 16 clients, pipeline 32", newWorkload: newFields,
+		Clients: 16, Pipeline: 32, Writes: 400_000, MinRatio: 0.5,
+	},
+	{
+		Name: "zadd", Title: "ZADD, 16 clients, pipeline 32", newWorkload: newScores,
+		Clients: 16, Pipeline: 32, Writes: 400_000, MinRatio: 0.5,
+	},
+	{
+		Name: "queue", Title: "LPUSH with BRPOP, 16 clients, pipeline 32", newWorkload: newQueues,
+		Clients: 16, Pipeline: 32, Writes: 600_000, MinRatio: 0.5,
+	},
+	{
+		Name: "xadd", Title: "XADD, 16 clients, pipeline 32", newWorkload: newEntries,
+		Clients: 16, Pipeline: 32, Writes: 300_000, MinRatio: 0.5,
+	},
+	{
+		Name: "multi", Title: "MULTI, 16 clients, pipeline 32", newWorkload: newTransactions,
+		Clients: 16, Pipeline: 32, Writes: 250_000, MinRatio: 0.5, commandsPerWrite: transactionCommands,
+	},
+	{
+		Name: "evalsha", Title: "EVALSHA, 16 clients, pipeline 32", newWorkload: newScripts,
+		Clients: 16, Pipeline: 32, Writes: 150_000, MinRatio: 0.5, script: quotaScript,
 	},
 }
 

@@ -3,59 +3,29 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/outrigger/outrigger/bench/testbed"
-	"github.com/outrigger/outrigger/internal/resp"
 )
 
 // A workload makes one kind of write, and remembers enough to judge a store that has had them all.
 type workload interface {
 	// appendWrite encodes a write. All of one client's come, in order, before the next client's.
 	appendWrite(commands []byte, w write) []byte
-	// check returns an error unless the value is one that the key's writes could have left.
-	check(key string, value testbed.Value) error
+	// check returns an error unless the writes could have left these keys, and removes them from the dump.
+	check(testbed.Dump) error
 }
 
-// A write is the place of one command in a load.
+// A write is the place of one command, transaction or script in a load.
 type write struct {
 	client int
 	index  int // among that client's writes
-	key    string
+	user   int // the number in its key
 	random *rand.Rand
 }
 
-// sets writes JSON records. A key must end with some client's last write to it.
-type sets struct{ last map[string][]lastSet }
-
-type lastSet struct {
-	client int
-	digest uint64
-}
-
-func newSets() workload { return sets{last: map[string][]lastSet{}} }
-
-func (s sets) appendWrite(commands []byte, w write) []byte {
-	value := record(w)
-	last := s.last[w.key]
-	if n := len(last); n > 0 && last[n-1].client == w.client {
-		last = last[:n-1]
-	}
-	s.last[w.key] = append(last, lastSet{w.client, xxh3.HashString(value)})
-	return resp.AppendCommand(commands, "SET", w.key, value)
-}
-
-func (s sets) check(key string, value testbed.Value) error {
-	digest := xxh3.HashString(value.Text)
-	for _, last := range s.last[key] {
-		if last.digest == digest {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s holds %q, which was no client's last write to it", key, value.Text)
-}
+func (w write) userKey() string { return fmt.Sprintf("user:%07d", w.user) }
 
 var (
 	plans   = []string{"free", "plus", "team", "corp"}
@@ -71,19 +41,56 @@ func record(w write) string {
 		100+w.random.IntN(900), firstSeen+int64(w.index))
 }
 
-// increments counts the INCRs of each key.
-type increments map[string]int
-
-func newIncrements() workload { return increments{} }
-
-func (c increments) appendWrite(commands []byte, w write) []byte {
-	c[w.key]++
-	return resp.AppendCommand(commands, "INCR", w.key)
+// take removes a key from the dump and returns its value.
+func take(dump testbed.Dump, key string) testbed.Value {
+	value := dump.Get(key)
+	delete(dump, testbed.Key{Name: key})
+	return value
 }
 
-func (c increments) check(key string, value testbed.Value) error {
-	if value.Text != strconv.Itoa(c[key]) {
-		return fmt.Errorf("%s holds %q after %d increments", key, value.Text, c[key])
+// A cell is a string, or a field or member of a key.
+type cell struct{ key, name string }
+
+// lastWrites holds each client's last write to each cell. The cell must end with one of them.
+type lastWrites map[cell][]lastWrite
+
+type lastWrite struct {
+	client int
+	digest uint64
+}
+
+func (l lastWrites) add(c cell, client int, value string) {
+	last := l[c]
+	if n := len(last); n > 0 && last[n-1].client == client {
+		last = last[:n-1]
+	}
+	l[c] = append(last, lastWrite{client, xxh3.HashString(value)})
+}
+
+// check is workload.check, given the way to read one cell of a value.
+func (l lastWrites) check(dump testbed.Dump, read func(v testbed.Value, name string) string) error {
+	for c := range l {
+		if value := read(dump.Get(c.key), c.name); !l.allows(c, value) {
+			return fmt.Errorf("%s %s holds %q, which was no client's last write to it", c.key, c.name, value)
+		}
+	}
+	held := 0
+	for c := range l {
+		value := take(dump, c.key)
+		held += len(value.Hash) + len(value.ZSet)
+	}
+	if held > len(l) {
+		return fmt.Errorf("it holds %d fields or members, and %d were written", held, len(l))
 	}
 	return nil
+}
+
+func (l lastWrites) allows(c cell, value string) bool {
+	digest := xxh3.HashString(value)
+	for _, last := range l[c] {
+		if last.digest == digest {
+			return true
+		}
+	}
+	return false
 }
