@@ -7,7 +7,6 @@ import (
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
 	"github.com/outrigger/outrigger/internal/log"
-	"github.com/outrigger/outrigger/internal/merge"
 )
 
 // Memory is what an Applier must know after a restart, and no log can tell it.
@@ -160,7 +159,7 @@ func (a *Applier) reconcile(ctx context.Context, state StoreState) error {
 		a.Logger.Warn().Int("keys", len(notes)).Bool("store_restarted", restarted).Msg("asking the other sites for keys that are in doubt")
 	}
 	for _, key := range append(state.Doubtful, a.Doubtful...) {
-		notes = append(notes, key.Note(change.Mark))
+		notes = append(notes, key.Doubt(a.Store.Conditions().Evicts))
 	}
 	if memory.Incomplete != a.Memory.Incomplete {
 		if err := a.remember(Memory{a.Memory.StoreID, memory.Incomplete}); err != nil {
@@ -170,6 +169,7 @@ func (a *Applier) reconcile(ctx context.Context, state StoreState) error {
 	if err := a.adopt(state.Positions); err != nil {
 		return err
 	}
+	a.window.AssumeBirths()
 	if err := a.acknowledge(a.window.Distinct(notes, a.Wall())); err != nil {
 		return err
 	}
@@ -220,8 +220,7 @@ func doubts(l *log.Log, from, to change.Position, grade change.Grade, limit int)
 				all = false
 			default:
 				keys[key] = true
-				note := key.Note(change.Ask)
-				asks = append(asks, merge.Ask(&note, grade))
+				asks = append(asks, key.Ask(grade))
 			}
 		})
 	})

@@ -20,8 +20,6 @@ type Store interface {
 	Apply(ctx context.Context, steps []merge.Step, positions change.Vector) error
 	// Images reads the first of the keys and as many more as is economical.
 	Images(ctx context.Context, keys []change.Key) ([]change.Change, error)
-	// Evicts reports whether a key may be missing although nobody deleted it.
-	Evicts() bool
 }
 
 // StoreState is what a store remembers of replication.

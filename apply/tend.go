@@ -69,10 +69,18 @@ func (a *Applier) settle(ctx context.Context, due []merge.Due) (int, error) {
 	if err != nil {
 		return 0, a.storeError(ctx, err)
 	}
-	for i, image := range images {
-		// A site sends no image of a key that it may hold incompletely.
-		if incomplete := a.Memory.Incomplete != "" || len(image.Value) == 0 && a.Store.Evicts(); incomplete && !due[i].Unopposed {
-			images[i] = merge.Ask(&image, change.Lost)
+	for i := range images {
+		// A site sends no image of a key that it may hold incompletely, unless no site's copy is better.
+		var grade change.Grade
+		if a.Memory.Incomplete != "" {
+			grade = change.Lost
+		} else if a.Store.Conditions().Evicts {
+			if grade, err = a.window.Distrust(&images[i]); err != nil {
+				return 0, err
+			}
+		}
+		if grade > due[i].Asked {
+			images[i] = due[i].Ask(grade)
 		}
 	}
 	return len(images), a.acknowledge(images)

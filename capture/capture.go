@@ -28,7 +28,9 @@ type Config struct {
 	// Dir holds the intent.
 	Dir        string
 	SyncAlways bool
-	Wall       func() clock.Time
+	// Evicts reports whether the store drops keys when it is full.
+	Evicts func() bool
+	Wall   func() clock.Time
 }
 
 // A Capture writes one stream. Its methods are for the holder of its Gate.
@@ -108,7 +110,7 @@ func (c *Capture) Record(writes *change.Builder, unclear []change.Key) error {
 	if len(unclear) > 0 {
 		marks := make([]change.Change, len(unclear))
 		for i, key := range unclear {
-			marks[i] = key.Note(change.Mark)
+			marks[i] = key.Doubt(c.config.Evicts())
 		}
 		err = c.Acknowledge(c.seen, marks)
 	}

@@ -145,11 +145,9 @@ func (s *Store) Check(ctx context.Context) error {
 
 // Conditions implements apply.Store.
 func (s *Store) Conditions() merge.Conditions {
-	return merge.Conditions{Now: s.Server.Now(), Volatile: s.Server.Deadlines.Present}
+	facts := s.Server.Facts()
+	return merge.Conditions{Now: s.Server.Now(), Volatile: s.Server.Deadlines.Present, Evicts: facts.Evicts, EvictsAny: facts.EvictsAny}
 }
-
-// Evicts implements apply.Store.
-func (s *Store) Evicts() bool { return s.Server.Facts().Evicts }
 
 // imageBytes is how much is read for one block, unless a single key is larger.
 const imageBytes = 64 << 20

@@ -2,7 +2,11 @@
 // bytes. The log and the wire carry the same bytes.
 package change
 
-import "github.com/outrigger/outrigger/internal/clock"
+import (
+	"encoding/binary"
+
+	"github.com/outrigger/outrigger/internal/clock"
+)
 
 // Format is the version of the block and change encodings.
 const Format = 1
@@ -65,3 +69,25 @@ func KeyOf(c *Change) Key { return Key{c.DB, string(c.Key)} }
 
 // Note returns a change about k that has only an Op.
 func (k Key) Note(op Op) Change { return Change{Op: op, DB: k.DB, Key: []byte(k.Name)} }
+
+// Ask returns a request for an image of k.
+func (k Key) Ask(grade Grade) Change {
+	c := k.Note(Ask)
+	c.Value = binary.AppendUvarint(nil, uint64(grade))
+	return c
+}
+
+// Grade returns that of an Ask, and 0 for a Mark or Claim.
+func (c *Change) Grade() Grade {
+	grade, _ := binary.Uvarint(c.Value)
+	return Grade(grade)
+}
+
+// Doubt returns the note for a key that a local write has changed in an unknown
+// way. A store that evicts may have created it anew, so its image will not do.
+func (k Key) Doubt(evicts bool) Change {
+	if evicts {
+		return k.Ask(Doubtful + 1)
+	}
+	return k.Note(Mark)
+}

@@ -7,6 +7,7 @@ const (
 	// Mark notes that its author owes the other sites an image of the key.
 	Mark Op = iota + 1
 	// Ask notes that its author may hold the key incompletely. Value is a Grade.
+	// With a Cell, it only declines to answer another site's ask.
 	Ask
 	// Image is the key's whole value and deadline. An empty Value is no key.
 	Image
@@ -67,6 +68,8 @@ const (
 	// Publish and SPublish have the channel in Key.
 	Publish
 	SPublish
+	// Claim is a Mark whose author holds a key that a writer lacked, and may have evicted.
+	Claim
 
 	opEnd
 )
@@ -118,6 +121,7 @@ var ops = [opEnd]struct {
 }{
 	Mark:         {"mark", Notes, AnyType},
 	Ask:          {"ask", Notes, AnyType},
+	Claim:        {"claim", Notes, AnyType},
 	Image:        {"image", Notes, AnyType},
 	Set:          {"set", Replaces, String},
 	Del:          {"del", Replaces, AnyType},
@@ -169,12 +173,14 @@ func (o Op) Type() Type { return ops[o].needs }
 // Pops reports whether o takes an element from a list.
 func (o Op) Pops() bool { return o == LPop || o == RPop }
 
-// Grade says how far the author of an Ask distrusts its own copy.
-type Grade uint8
+// A Grade says how far the author of an Ask distrusts its own copy. If all sites
+// ask, the lowest answers. A grade between the two named ones is the time at which
+// a store that evicts created the key, and so may have lost what came before.
+type Grade uint64
 
 const (
 	// Doubtful is a copy that a crash may have left wrong.
-	Doubtful Grade = iota + 1
+	Doubtful Grade = 1
 	// Lost is a copy that is known to lack something.
-	Lost
+	Lost Grade = 1<<63 - 1
 )

@@ -66,7 +66,7 @@ func (p *Plan) retime(x *write, c *contest) {
 	}
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Probe: renews,
-		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk,
+		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk, set: c.set,
 	})
 }
 
@@ -78,15 +78,20 @@ func (p *Plan) review(s *Step) {
 	case s.Failed || s.Differs && !s.concurrent && !s.replayed:
 		p.mark(s.Change)
 	}
+	if p.Evicts && s.Found == change.Missing {
+		p.noteBirth(s)
+	}
 	timed := s.Found.Timed() || s.Before.Timed()
 	switch {
 	case !s.Probe || s.Found == s.Before:
-	case s.Found == change.Missing && s.Before.Exists() && !s.shrunk:
+	case s.Found == change.Missing && !s.shrunk && (s.Before.Exists() || p.EvictsAny):
 		// It expired here before a renewal came, or was evicted.
 		p.ask(s.Change, change.Lost)
 	case s.Found.Passed(s.at):
 		// The write started a new key, and this store's clock kept the old one.
 		p.ask(s.Change, change.Lost)
+	case s.Before == change.Missing && !s.set:
+		p.note(change.Change{Op: change.Claim, DB: s.DB, Key: s.Key})
 	case timed || s.Before != change.None && !s.concurrent:
 		p.mark(s.Change)
 	}

@@ -24,17 +24,17 @@ const (
 func (p *Plan) mergeNote(i int) error {
 	image := &p.writes[i]
 	p.verdicts = append(p.verdicts, ignored)
+	if image.Op == change.Claim && p.Evicts {
+		return p.yield(&image.Change)
+	}
 	if image.Op != change.Image {
 		return nil
 	}
 	key := keyName(&image.Change)
-	// since is the time before the first write that the image may lack.
-	since := image.at
 	for _, r := range p.rivals {
 		if r.index.find(key).imaged > r.lastBefore(image.at, p.author) {
 			return nil
 		}
-		since = min(since, r.seen)
 	}
 	if !p.contested(key) {
 		p.verdicts[i] = matched
@@ -44,11 +44,12 @@ func (p *Plan) mergeNote(i int) error {
 	if err := p.indexAll(i); err != nil {
 		return err
 	}
-	writes, err := p.window.gather(&image.Change, key, byKey, func(*stream) clock.Time { return since })
+	writes, err := p.window.gather(&image.Change, key, byKey, func(*stream) clock.Time { return 0 })
 	if err != nil {
 		return err
 	}
 	base := &image.Change
+	var replaced *write
 	for j := len(writes) - 1; j >= 0; j-- {
 		x := &writes[j]
 		s := p.window.streams[x.rank]
@@ -57,7 +58,7 @@ func (p *Plan) mergeNote(i int) error {
 			if !x.present {
 				base = &x.Change
 			}
-			writes = writes[j+1:]
+			writes, replaced = writes[j+1:], x
 			break
 		}
 	}
@@ -66,9 +67,29 @@ func (p *Plan) mergeNote(i int) error {
 		p.mark(base)
 		return nil
 	}
+	if base.Op == change.Image && len(base.Value) == 0 {
+		base.Deadline = lastDeadline(writes, replaced)
+	}
 	p.verdicts[i] = restored
 	p.replay(base, writes)
 	return nil
+}
+
+// lastDeadline returns the deadline that a missing key had, as far as the window
+// shows. A late write to a key that has expired must not bring it back for ever.
+func lastDeadline(writes []write, replaced *write) change.Expiry {
+	for _, x := range slices.Backward(writes) {
+		if x.present && x.Op == change.Expire {
+			return x.Deadline
+		}
+	}
+	if replaced != nil {
+		return replaced.Deadline
+	}
+	if i := slices.IndexFunc(writes, func(x write) bool { return !x.present && x.Before != change.Unchecked }); i >= 0 {
+		return max(writes[i].Before, change.None)
+	}
+	return change.None
 }
 
 // renewsExpired reports whether x renews a key that the image's author, not yet
@@ -83,7 +104,7 @@ func (p *Plan) commitNotes(now clock.Time) {
 	for i := range p.writes {
 		x := &p.writes[i]
 		key := change.KeyOf(&x.Change)
-		grade := w.unsettled[key].grade(w.self.id.Site)
+		grade := w.unsettled[key].wants(w.self.id.Site)
 		w.note(p.author.id, &x.Change, x.at, p.seen, now)
 		switch u := w.unsettled[key]; {
 		case x.Op != change.Image:

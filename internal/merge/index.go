@@ -47,6 +47,7 @@ type summary struct {
 	retimed  clock.Time
 	deadline change.Expiry
 	born     clock.Time // a write found no key
+	vanished clock.Time // and nothing before it in the stream explains why
 	shrunk   clock.Time // a write may have removed the key
 	timed    clock.Time // a write found or set a deadline
 	imaged   clock.Time
@@ -139,6 +140,9 @@ func (x *index) add(w *write) error {
 	if w.Op == change.Image {
 		key.imaged = w.at
 		return nil
+	}
+	if w.Before == change.Missing && !w.Follows && key.written > max(key.shrunk, key.timed) {
+		key.vanished = w.at
 	}
 	e.prevKey, key.head, key.written = key.head, x.length, w.at
 	if t := w.Op.Type(); t != change.AnyType {

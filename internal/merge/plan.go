@@ -24,8 +24,8 @@ type Step struct {
 	// Differs says that a float increment did not give its Result.
 	Differs bool
 
-	at                           clock.Time
-	concurrent, shrunk, replayed bool
+	at                                clock.Time
+	concurrent, shrunk, set, replayed bool
 }
 
 // Conditions are what a plan needs to know about the store.
@@ -34,6 +34,9 @@ type Conditions struct {
 	Now clock.Time
 	// Volatile says whether keys may vanish from a database by themselves.
 	Volatile func(db uint32) bool
+	// Evicts says that the store drops keys when it is full, and EvictsAny that it
+	// does so even with keys that have no deadline.
+	Evicts, EvictsAny bool
 	// LiveAfter is the time in the batch's stream up to which messages are stale.
 	LiveAfter clock.Time
 }
@@ -174,11 +177,6 @@ func (p *Plan) mark(c *change.Change) {
 }
 
 // ask notes that the key may differ between sites, and that this copy won't do.
-func (p *Plan) ask(c *change.Change, grade change.Grade) { p.note(Ask(c, grade)) }
+func (p *Plan) ask(c *change.Change, grade change.Grade) { p.note(change.KeyOf(c).Ask(grade)) }
 
 func (p *Plan) note(c change.Change) { p.notes = append(p.notes, c) }
-
-// Ask returns a request for an image of the key of c.
-func Ask(c *change.Change, grade change.Grade) change.Change {
-	return change.Change{Op: change.Ask, DB: c.DB, Key: c.Key, Value: []byte{byte(grade)}}
-}

@@ -27,6 +27,8 @@ type contest struct {
 	born                  clock.Time
 	shrunk, timed         bool
 	otherType             bool
+	// set says that one of them replaced the key.
+	set bool
 }
 
 // contested reports whether any write to a key is concurrent with the batch.
@@ -60,6 +62,7 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 		c.latest = max(c.latest, k.written)
 		c.later = c.later || k.written > before
 		c.replaced = c.replaced || k.overwritten > before
+		c.set = c.set || k.overwritten > since
 		c.shrunk = c.shrunk || k.shrunk > since
 		c.timed = c.timed || k.timed > since
 		if k.born > since {

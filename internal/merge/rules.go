@@ -125,8 +125,8 @@ func (p *Plan) run(x *write, c *contest, pin change.Expiry) {
 	continues := p.open && p.Steps[len(p.Steps)-1].Op == x.Op
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Continues: continues, Pin: pin,
-		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || c.timed || p.Volatile(x.DB)),
-		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk,
+		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing || c.timed || p.Volatile(x.DB)),
+		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, set: c.set,
 	})
 	p.open = true
 }

@@ -36,6 +36,17 @@ type ask struct {
 	stream change.Stream
 	at     clock.Time
 	grade  change.Grade
+	// declines says that its author wants no image, and only cannot answer another's
+	// ask. It needs no answer in turn, or two such sites would never stop.
+	declines bool
+}
+
+// wants returns the grade of a site's ask unless that only declines, or zero.
+func (u *unsettled) wants(site string) change.Grade {
+	if u != nil && slices.ContainsFunc(u.asks, func(a ask) bool { return a.stream.Site == site && a.declines }) {
+		return 0
+	}
+	return u.grade(site)
 }
 
 // grade returns that of a site's ask, or zero.
@@ -72,17 +83,17 @@ func (w *Window) note(author change.Stream, c *change.Change, at clock.Time, see
 		w.unsettled[key] = u
 	}
 	switch {
-	case c.Op == change.Mark && own:
+	case (c.Op == change.Mark || c.Op == change.Claim) && own:
 		u.markedAt, u.markedIn = at, author
-	case c.Op == change.Ask && len(c.Value) == 1:
+	case c.Op == change.Ask:
 		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.stream.Site == author.Site })
-		u.asks = append(u.asks, ask{author, at, change.Grade(c.Value[0])})
-		if own {
+		u.asks = append(u.asks, ask{author, at, c.Grade(), len(c.Cell) > 0})
+		if own && len(c.Cell) == 0 {
 			// The answer will settle the key everywhere.
 			u.markedAt = 0
 		}
 	case c.Op == change.Image:
-		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.stream == author || a.at <= seen[a.stream].Time })
+		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.declines || a.stream == author || a.at <= seen[a.stream].Time })
 		if own {
 			u.markedAt = 0
 		}
@@ -91,6 +102,9 @@ func (w *Window) note(author change.Stream, c *change.Change, at clock.Time, see
 }
 
 func (w *Window) tidy(key change.Key, u *unsettled) {
+	if !slices.ContainsFunc(u.asks, func(a ask) bool { return !a.declines }) {
+		u.asks = nil
+	}
 	if u.markedAt == 0 && len(u.asks) == 0 {
 		delete(w.unsettled, key)
 	}
@@ -103,7 +117,7 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 		return nil
 	}
 	// Asks go first, since an ask puts an end to a mark.
-	slices.SortStableFunc(notes, func(a, b change.Change) int { return slices.Compare(b.Value, a.Value) })
+	slices.SortStableFunc(notes, func(a, b change.Change) int { return cmp.Compare(b.Grade(), a.Grade()) })
 	type kind struct {
 		key change.Key
 		op  change.Op
@@ -114,7 +128,10 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 		u, again := w.unsettled[key], taken[kind{key, c.Op}]
 		taken[kind{key, c.Op}] = true
 		if c.Op == change.Ask {
-			return again || u.grade(w.self.id.Site) >= change.Grade(c.Value[0])
+			return again || u.wants(w.self.id.Site) >= c.Grade()
+		}
+		if c.Op == change.Claim {
+			return again
 		}
 		if u != nil {
 			u.last = now
@@ -126,17 +143,28 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 // A Due is a key to send an image of.
 type Due struct {
 	change.Key
-	// Unopposed says that every site distrusts its copy, and this one's is the best.
-	Unopposed bool
+	// Asked is the grade of this site's own ask, if every site is asking and that is the best.
+	Asked change.Grade
+	// wanted says that this site itself needs the key settled.
+	wanted bool
+}
+
+// Ask returns the note to log in place of an image that this site distrusts.
+func (d Due) Ask(grade change.Grade) change.Change {
+	c := d.Key.Ask(grade)
+	if !d.wanted {
+		c.Cell = []byte{1}
+	}
+	return c
 }
 
 // Due returns the keys that this site should now send images of.
 func (w *Window) Due(now clock.Time) []Due {
 	var due []Due
 	for key, u := range w.unsettled {
-		if u.grade(w.self.id.Site) != 0 {
+		if grade := u.grade(w.self.id.Site); grade != 0 {
 			if w.unopposed(u) {
-				due = append(due, Due{key, true})
+				due = append(due, Due{key, grade, u.wants(w.self.id.Site) != 0})
 			}
 			continue
 		}
@@ -148,7 +176,7 @@ func (w *Window) Due(now clock.Time) []Due {
 		}
 		if waited := now.Sub(u.first); len(w.unsettled) > crowded || waited < 0 || waited >= wait+longest ||
 			len(u.asks) > 0 && waited >= wait || now.Sub(u.last) >= wait+quiet {
-			due = append(due, Due{Key: key})
+			due = append(due, Due{Key: key, wanted: u.markedAt != 0})
 		}
 	}
 	slices.SortFunc(due, func(a, b Due) int { return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name)) })

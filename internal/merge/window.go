@@ -33,7 +33,9 @@ type stream struct {
 	seenAt clock.Time
 	// floor is the time up to which the window has forgotten the stream.
 	floor clock.Time
-	index index
+	// unknownBirths is the time up to which births has none of the stream's.
+	unknownBirths clock.Time
+	index         index
 }
 
 // A Window is one site's merge state for one replication. It is for one goroutine.
@@ -43,13 +45,14 @@ type Window struct {
 	streams   []*stream // by rank
 	space     spill.Space
 	unsettled map[change.Key]*unsettled
+	births    map[name]birth
 	conflicts uint64
 	plan      Plan
 }
 
 // New returns the window of the site that writes the stream self.
 func New(self change.Stream, log Log, sites []string, space spill.Space) *Window {
-	w := &Window{sites: slices.Sorted(slices.Values(sites)), space: space, unsettled: map[change.Key]*unsettled{}}
+	w := &Window{sites: slices.Sorted(slices.Values(sites)), space: space, unsettled: map[change.Key]*unsettled{}, births: map[name]birth{}}
 	w.Track(self, log)
 	w.self = w.streams[0]
 	return w
@@ -163,6 +166,7 @@ func (w *Window) Forget() {
 // Disposable returns, for each stream, the time up to which neither this site,
 // even after a restart, nor any other needs its log.
 func (w *Window) Disposable() map[change.Stream]clock.Time {
+	w.forgetBirths()
 	times := make(map[change.Stream]clock.Time, len(w.streams))
 	for _, s := range w.streams {
 		times[s.id] = min(s.floor, s.seenAt-1)

@@ -137,7 +137,10 @@ func (n *node) listenTLS() (*tls.Config, error) {
 // assemble builds the stages, from what the data directory holds.
 func (n *node) assemble() (err error) {
 	var intent *capture.Intent
-	n.capture, intent, err = capture.Open(capture.Config{Log: n.data.own, Limit: n.share, Dir: n.Data, SyncAlways: n.SyncAlways, Wall: clock.Wall})
+	n.capture, intent, err = capture.Open(capture.Config{
+		Log: n.data.own, Limit: n.share, Dir: n.Data, SyncAlways: n.SyncAlways, Wall: clock.Wall,
+		Evicts: func() bool { return n.server.Facts().Evicts },
+	})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/outrigger/outrigger/apply"
 	"github.com/outrigger/outrigger/internal/change"
@@ -14,7 +15,7 @@ import (
 	"github.com/outrigger/outrigger/internal/merge"
 )
 
-// A value is one key of the model. A string is the cell "".
+// A value is one key of the model. A string is the cell "", and so is a list, with a comma after each element.
 type value struct {
 	kind     change.Type
 	cells    map[string]string
@@ -110,6 +111,14 @@ func (v *value) edit(c *change.Change) bool {
 			return false
 		}
 		v.cells[cell] = strconv.Itoa(was + arg)
+	case change.LPush:
+		v.cells[""] = string(c.Value) + "," + v.cells[""]
+	case change.RPush:
+		v.cells[""] += string(c.Value) + ","
+	case change.LPop:
+		if v.cells[""] = strings.Replace(","+v.cells[""], ","+cell+",", ",", 1)[1:]; v.cells[""] == "" {
+			delete(v.cells, "")
+		}
 	case change.Append:
 		v.cells[cell] += string(c.Value)
 	case change.ZAddGT, change.ZAddLT:
@@ -127,6 +136,7 @@ type store struct {
 	data      data
 	positions change.Vector
 	id        int
+	evicts    bool
 	now       func() clock.Time
 	// failBefore and failAfter break the connection around the next batch.
 	failBefore, failAfter bool
@@ -139,14 +149,13 @@ func (s *store) Open(context.Context) (apply.StoreState, error) {
 }
 
 func (s *store) Check(context.Context) error { return nil }
-func (s *store) Evicts() bool                { return false }
 
 func (s *store) Conditions() merge.Conditions {
-	return merge.Conditions{Now: s.now(), Volatile: func(uint32) bool { return s.volatile() }}
+	return merge.Conditions{Now: s.now(), Volatile: func(uint32) bool { return s.volatile() }, Evicts: s.evicts, EvictsAny: s.evicts}
 }
 
 func (s *store) volatile() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(s.data)), func(v *value) bool { return v.deadline.Timed() })
+	return s.evicts || slices.ContainsFunc(slices.Collect(maps.Values(s.data)), func(v *value) bool { return v.deadline.Timed() })
 }
 
 func (s *store) Apply(_ context.Context, steps []merge.Step, positions change.Vector) error {

@@ -33,7 +33,9 @@ type family struct {
 	existing bool
 	// unlogged says that some writes are cut off by a crash before their outcome is logged.
 	unlogged bool
-	check    func(w *world, v *value) error
+	// evicted says that all sites but the last drop the key now and then. Only the last is judged.
+	evicted bool
+	check   func(history []written, v *value) error
 }
 
 const day = 24 * time.Hour
@@ -58,26 +60,62 @@ var families = []family{
 		change.Set, change.Del, change.Expire, change.SetValue, change.IncrBy, change.Append,
 		change.HSet, change.HDel, change.HIncrBy, change.SAdd, change.SRem, change.ZAdd, change.ZIncrBy,
 	}},
+	{key: "queue", ops: []change.Op{change.LPush, change.RPush, change.RPush, change.LPop, change.LPop}, check: queued},
+	{key: "tokens", ops: []change.Op{change.RPush, change.LPop}, check: enoughTokens},
+	{key: "evicted counter", evicted: true, exact: true, ops: []change.Op{change.IncrBy}},
+	{key: "evicted text", evicted: true, ops: []change.Op{change.Append}, check: allAppended},
+	{key: "evicted and crashed", evicted: true, unlogged: true, ops: []change.Op{change.Append}, check: allAppended},
 	{key: "types", ops: []change.Op{change.Del, change.SetValue, change.IncrBy, change.HSet, change.HDel, change.SAdd, change.SRem}},
 }
 
-func allAppended(w *world, v *value) error {
-	for _, x := range w.history {
-		if x.Op == change.Append && w.valueOf(string(x.Key)) == v && strings.Count(v.cells[""], string(x.Value)) != 1 {
+func (v *value) text() string {
+	if v == nil {
+		return ""
+	}
+	return v.cells[""]
+}
+
+// queued wants each element that no client received exactly once, and no other.
+func queued(history []written, v *value) error {
+	left := map[string]bool{}
+	for _, x := range history {
+		if x.Op.Pops() {
+			delete(left, string(x.Cell))
+		} else {
+			left[string(x.Value)] = true
+		}
+	}
+	got := strings.FieldsFunc(v.text(), func(r rune) bool { return r == ',' })
+	if want := slices.Sorted(maps.Keys(left)); !slices.Equal(slices.Sorted(slices.Values(got)), want) {
+		return fmt.Errorf("want the elements %v", want)
+	}
+	return nil
+}
+
+// enoughTokens lets two sites deliver one token, but no pop take two.
+func enoughTokens(history []written, v *value) error {
+	pops := len(slices.DeleteFunc(slices.Clone(history), func(x written) bool { return !x.Op.Pops() }))
+	if pushes, n := len(history)-pops, strings.Count(v.text(), ","); n < pushes-pops || n > pushes {
+		return fmt.Errorf("%d were pushed and %d popped", pushes, pops)
+	}
+	return nil
+}
+
+func allAppended(history []written, v *value) error {
+	for _, x := range history {
+		if strings.Count(v.text(), string(x.Value)) != 1 {
 			return fmt.Errorf("%s is not there exactly once", x.Value)
 		}
 	}
 	return nil
 }
 
-func mortal(_ *world, v *value) error {
+func mortal(_ []written, v *value) error {
 	if v != nil && !v.deadline.Timed() {
 		return fmt.Errorf("a late write made the key immortal")
 	}
 	return nil
 }
-
-func (w *world) valueOf(key string) *value { return w.sites[0].store.data[key] }
 
 func (s *site) randomWrite(f *family) {
 	op := f.ops[s.rand.IntN(len(f.ops))]
@@ -85,14 +123,25 @@ func (s *site) randomWrite(f *family) {
 		return
 	}
 	c := change.Change{Op: op, Key: []byte(f.key), Value: []byte(strconv.Itoa(s.rand.IntN(100)))}
-	if op == change.Append {
+	if f.key == "tokens" {
+		c.Value = []byte("token")
+	} else if op == change.Append || op.Type() == change.List {
 		c.Value = fmt.Appendf(nil, "<%d>", s.rand.Uint32())
 	}
 	if (op == change.Set || op == change.Expire) && f.life > 0 && (f.check != nil || s.rand.IntN(5) > 0) {
 		c.Deadline = change.Expiry(s.wall().Add(f.life/20 + time.Duration(s.rand.Int64N(int64(f.life)))).UnixMilli())
 	}
+	if f.evicted && s != s.sites[len(s.sites)-1] && s.rand.IntN(6) == 0 {
+		s.tracef("evicts %s", f.key)
+		delete(s.store.data, f.key)
+	}
 	changes := []change.Change{c}
-	if op.Type() > change.String {
+	if op.Pops() {
+		head, _, ok := strings.Cut(s.store.data.get(f.key, s.wall()).text(), ",")
+		if changes[0].Cell = []byte(head); !ok {
+			return
+		}
+	} else if op.Type() > change.String && op.Type() != change.List {
 		changes[0].Cell = []byte{"xyz"[s.rand.IntN(3)]}
 		if overwrite := op.Effect() == change.Overwrites || op.Effect() == change.Removes; overwrite && s.rand.IntN(3) == 0 {
 			c.Cell = []byte{"xyz"[s.rand.IntN(3)]}
@@ -121,7 +170,15 @@ func simulate(t *testing.T, seed uint64, trace bool) error {
 	chosen := slices.Clone(families)
 	random.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 	chosen = chosen[:1+random.IntN(3)]
-	w.disturb(chosen)
+	faulty := random.IntN(2) == 0
+	if slices.ContainsFunc(chosen, func(f family) bool { return f.evicted }) {
+		// After a crash, a store that may evict cannot vouch for a key that it did in fact keep.
+		crashes := faulty || slices.ContainsFunc(chosen, func(f family) bool { return f.unlogged })
+		for i, s := range w.sites {
+			s.store.evicts = i < len(w.sites)-1 || !crashes
+		}
+	}
+	w.disturb(chosen, faulty)
 	if err := w.heal(); err != nil {
 		return err
 	}
@@ -129,8 +186,8 @@ func simulate(t *testing.T, seed uint64, trace bool) error {
 }
 
 // disturb writes at random sites while the network and the sites misbehave.
-func (w *world) disturb(chosen []family) {
-	pace, writes, faulty := 1+w.rand.IntN(60), 3+w.rand.IntN(25), w.rand.IntN(2) == 0
+func (w *world) disturb(chosen []family, faulty bool) {
+	pace, writes := 1+w.rand.IntN(60), 3+w.rand.IntN(25)
 	snapshot, cut := store{data: data{}}, w.sites[0]
 	for range 30 + w.rand.IntN(700) {
 		w.now = w.now.Add(time.Duration(w.rand.IntN(pace+1)) * time.Millisecond)
@@ -176,17 +233,18 @@ func (w *world) judge(chosen []family) error {
 	}
 	oracle := w.oracle(end)
 	for _, f := range chosen {
-		got := w.sites[0].store.data.get(f.key, end)
+		got := w.sites[len(w.sites)-1].store.data.get(f.key, end)
 		for _, s := range w.sites {
-			if v := s.store.data.get(f.key, end); v.String() != got.String() {
-				return fmt.Errorf("%s differs: a has %s, %s has %s", f.key, got, s.name, v)
+			if v := s.store.data.get(f.key, end); v.String() != got.String() && !f.evicted {
+				return fmt.Errorf("%s differs: the last site has %s, %s has %s", f.key, got, s.name, v)
 			}
 		}
 		if want := oracle[f.key]; f.exact && got.String() != want.String() {
 			return fmt.Errorf("%s is not in timestamp order: it is %s, want %s", f.key, got, want)
 		}
 		if f.check != nil {
-			if err := f.check(w, got); err != nil {
+			history := slices.DeleteFunc(slices.Clone(w.history), func(x written) bool { return string(x.Key) != f.key })
+			if err := f.check(history, got); err != nil {
 				return fmt.Errorf("%s is %s: %w", f.key, got, err)
 			}
 		}

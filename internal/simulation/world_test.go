@@ -87,7 +87,7 @@ func (s *site) boot() {
 	own, err := s.logs.Open(change.Stream{Replication: "default", Site: s.name, Epoch: 1}, change.Position{})
 	require.NoError(s.t, err)
 	var intent *capture.Intent
-	s.capture, intent, err = capture.Open(capture.Config{Log: own, Limit: 1 << 30, Dir: dir, Wall: s.wall})
+	s.capture, intent, err = capture.Open(capture.Config{Log: own, Limit: 1 << 30, Dir: dir, Wall: s.wall, Evicts: func() bool { return s.store.evicts }})
 	require.NoError(s.t, err)
 	config := apply.Config{
 		Sites: s.names, Store: s.store, Logs: s.logs, Capture: s.capture, Doubtful: intent.Keys(),
@@ -176,8 +176,18 @@ func (s *site) fetch(from *site, id change.Stream, limit int) {
 }
 
 func (s *site) step() bool {
-	before := s.store.data.clone()
+	var before data
+	if s.trace {
+		before = s.store.data.clone()
+	}
+	own := s.logs.Lookup(s.capture.Stream())
+	tail := own.Tail()
 	busy := s.applier.Step(s.t.Context())
+	if s.trace {
+		require.NoError(s.t, own.Scan(tail.Time, func(b change.Block, _ int64) (bool, error) {
+			return true, b.Each(func(c *change.Change, _ clock.Time) { s.tracef("%s %s %.60q", c.Op, c.Key, c.Value) })
+		}))
+	}
 	for _, key := range keys(before, s.store.data) {
 		if was, is := before[key].String(), s.store.data[key].String(); was != is {
 			s.tracef("applied %s: %s", key, is)
