@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,8 +35,23 @@ func (s *Store) Dump(ctx context.Context) (Dump, error) {
 			return nil, fmt.Errorf("dump %s of %s: %w", name, s.Name, err)
 		}
 	}
-	return dump, nil
+	return dump, s.dumpLibraries(ctx, dump)
 }
+
+func (s *Store) dumpLibraries(ctx context.Context, dump Dump) error {
+	libraries, err := s.Client.FunctionList(ctx, redis.FunctionListQuery{WithCode: true}).Result()
+	if err != nil && !unknownCommand(err) {
+		return fmt.Errorf("dump the function libraries of %s: %w", s.Name, err)
+	}
+	for _, library := range libraries {
+		if !strings.Contains(library.Name, internalKeyMark) {
+			dump[Key{Libraries, library.Name}] = Value{Type: "library", Text: library.Code}
+		}
+	}
+	return nil
+}
+
+func unknownCommand(err error) bool { return redis.HasErrorPrefix(err, "unknown command") }
 
 func (s *Store) dumpDB(ctx context.Context, db int, dump Dump) error {
 	client := s.Client
@@ -101,7 +117,39 @@ func readValues(ctx context.Context, client *redis.Client, names []string) ([]Va
 			values[i] = value
 		}
 	}
-	return values, nil
+	return values, readFieldDeadlines(ctx, client, names, values)
+}
+
+// readFieldDeadlines completes the hashes among values, if the store has such deadlines.
+func readFieldDeadlines(ctx context.Context, client *redis.Client, names []string, values []Value) error {
+	type read struct {
+		value     *Value
+		fields    []string
+		deadlines *redis.IntSliceCmd
+	}
+	if !slices.ContainsFunc(values, func(v Value) bool { return v.Hash != nil }) || unknownCommand(client.Do(ctx, "HPEXPIRETIME").Err()) {
+		return nil
+	}
+	var reads []read
+	pipe := client.Pipeline()
+	for i := range values {
+		for fields := range slices.Chunk(slices.Collect(maps.Keys(values[i].Hash)), scanPage) {
+			reads = append(reads, read{&values[i], fields, pipe.HPExpireTime(ctx, names[i], fields...)})
+		}
+	}
+	_, err := pipe.Exec(ctx)
+	for _, r := range reads {
+		for i, deadline := range r.deadlines.Val() {
+			if deadline <= 0 {
+				continue
+			}
+			if r.value.FieldDeadlines == nil {
+				r.value.FieldDeadlines = map[string]int64{}
+			}
+			r.value.FieldDeadlines[r.fields[i]] = deadline
+		}
+	}
+	return err
 }
 
 // queueRead adds the read for a key of that type to the pipeline, and returns the function that decodes its reply.
@@ -111,7 +159,7 @@ func queueRead(ctx context.Context, pipe redis.Pipeliner, name, keyType string) 
 		return func() (Value, error) { return Value{}, redis.Nil }
 	case "string":
 		cmd := pipe.Get(ctx, name)
-		return func() (Value, error) { return Value{Text: cmd.Val()}, cmd.Err() }
+		return func() (Value, error) { return stringValue(cmd.Val()), cmd.Err() }
 	case "hash":
 		cmd := pipe.HGetAll(ctx, name)
 		return func() (Value, error) { return Value{Hash: cmd.Val()}, cmd.Err() }
@@ -125,9 +173,19 @@ func queueRead(ctx context.Context, pipe redis.Pipeliner, name, keyType string) 
 		cmd := pipe.LRange(ctx, name, 0, -1)
 		return func() (Value, error) { return Value{List: cmd.Val()}, cmd.Err() }
 	case "stream":
-		// The client's own XRange puts an entry's fields in a map, losing their order and repeats.
-		cmd := pipe.Do(ctx, "XRANGE", name, "-", "+")
+		// The client's own types put an entry's fields in a map, losing their order and repeats.
+		cmd := pipe.Do(ctx, "XINFO", "STREAM", name, "FULL", "COUNT", 0)
 		return func() (Value, error) { return streamValue(cmd) }
+	case "array", "vectorset":
+		cmd := pipe.Eval(ctx, readElements[keyType], []string{name})
+		return func() (Value, error) {
+			pairs, err := cmd.StringSlice()
+			value := Value{Elements: map[string]string{}}
+			for pair := range slices.Chunk(pairs, 2) {
+				value.Elements[pair[0]] = pair[1]
+			}
+			return value, err
+		}
 	default:
 		cmd := pipe.Dump(ctx, name)
 		return func() (Value, error) { return Value{Text: cmd.Val()}, cmd.Err() }
@@ -142,31 +200,26 @@ func scores(members []redis.Z) map[string]float64 {
 	return scores
 }
 
-func streamValue(cmd *redis.Cmd) (Value, error) {
-	replies, err := cmd.Slice()
-	if err != nil {
-		return Value{}, err
-	}
-	var value Value
-	for _, reply := range replies {
-		pair, ok := reply.([]any)
-		if !ok || len(pair) != 2 {
-			return Value{}, fmt.Errorf("unexpected stream entry %v", reply)
-		}
-		fields, err := redis.NewCmdResult(pair[1], nil).StringSlice()
-		if err != nil {
-			return Value{}, err
-		}
-		value.Stream = append(value.Stream, StreamEntry{ID: fmt.Sprint(pair[0]), Fields: fields})
-	}
-	return value, nil
+// readElements has, for types whose DUMP differs between equal values, a script that lists names and values.
+var readElements = map[string]string{
+	"array": `local all = {'next', tostring(redis.call('ARNEXT', KEYS[1]))}
+		for _, pair in ipairs(redis.call('ARSCAN', KEYS[1], 0, '18446744073709551614')) do
+			all[#all+1] = tostring(pair[1]) all[#all+1] = pair[2]
+		end
+		return all`,
+	"vectorset": `local all = {}
+		for _, name in ipairs(redis.call('VRANGE', KEYS[1], '-', '+', -1)) do
+			all[#all+1] = name
+			all[#all+1] = table.concat(redis.call('VEMB', KEYS[1], name), ' ') .. ' ' .. (redis.call('VGETATTR', KEYS[1], name) or '')
+		end
+		return all`,
 }
 
 // readDeadline answers as PEXPIRETIME does. Redis 6 lacks that command, but there a PTTL
 // between two readings of the same millisecond gives the deadline exactly.
 func readDeadline(ctx context.Context, client *redis.Client, name string) (int64, error) {
 	deadline, err := client.Do(ctx, "PEXPIRETIME", name).Int64()
-	if !redis.HasErrorPrefix(err, "unknown command") {
+	if !unknownCommand(err) {
 		return deadline, err
 	}
 	for {

@@ -13,6 +13,9 @@ import (
 // A Dump is the user's data in one store.
 type Dump map[Key]Value
 
+// Libraries is the DB whose keys are the store's function libraries.
+const Libraries = -1
+
 // A Key is a key in one database.
 type Key struct {
 	DB   int
@@ -29,6 +32,25 @@ type Value struct {
 	List     []string
 	Stream   []StreamEntry
 	Deadline int64 // Unix milliseconds; 0 for none
+
+	FieldDeadlines map[string]int64  // of the hash fields that have one
+	Registers      map[int]byte      // of a HyperLogLog, which has no Text: equal ones can differ in their bytes
+	Elements       map[string]string // of an array or vector set
+	LastID         string            // of a stream, unless it is that of the last entry
+	Groups         map[string]StreamGroup
+}
+
+// A StreamGroup is a consumer group, without its times.
+type StreamGroup struct {
+	LastDelivered string
+	Consumers     []string
+	Pending       []PendingEntry
+}
+
+// A PendingEntry has been delivered and not acknowledged.
+type PendingEntry struct {
+	ID, Consumer string
+	Deliveries   int64
 }
 
 // A StreamEntry is one entry of a Redis stream.
@@ -109,7 +131,7 @@ func (d Difference) String() string {
 
 // parts spells out the value piece by piece, for people.
 func (v Value) parts() map[string]string {
-	parts := map[string]string{"(type)": v.Type}
+	parts := map[string]string{"(type)": v.Type, "(last id)": v.LastID}
 	if v.Deadline != 0 {
 		parts["(deadline)"] = strconv.FormatInt(v.Deadline, 10)
 	}
@@ -118,6 +140,18 @@ func (v Value) parts() map[string]string {
 	}
 	for field, value := range v.Hash {
 		parts[fmt.Sprintf("field %q", field)] = fmt.Sprintf("%.200q", value)
+	}
+	for field, deadline := range v.FieldDeadlines {
+		parts[fmt.Sprintf("deadline of %q", field)] = strconv.FormatInt(deadline, 10)
+	}
+	for i, rank := range v.Registers {
+		parts[fmt.Sprintf("register %d", i)] = fmt.Sprint(rank)
+	}
+	for name, value := range v.Elements {
+		parts[fmt.Sprintf("element %q", name)] = fmt.Sprintf("%.200q", value)
+	}
+	for name, group := range v.Groups {
+		parts[fmt.Sprintf("group %q", name)] = fmt.Sprintf("%.1000s", fmt.Sprint(group))
 	}
 	for member := range v.Set {
 		parts[fmt.Sprintf("member %q", member)] = "present"
