@@ -24,16 +24,22 @@ var checkers = []checker{
 	{"resurrected", "none resurrected", noneAre(resurrected), plant{inStores: undoRemoval}},
 	{"invented", "none invented", noneAre(invented), plant{inStores: inventKey}},
 	{"counters", "counters exact", noneAre(miscounted), plant{inStores: skewCounter}},
+	{"lists", "lists exact", listsExact, plant{inStores: loseElement}},
+	{"streams", "streams exact", streamsExact, plant{inStores: repeatEntry}},
+	{"transfers", "transfers whole in the end", transfersWhole, plant{inStores: halveTransfer}},
+	{"torn", "no transfer seen in part", func(e *evidence) error { return e.torn }, plant{underLoad: showHalfTransfer}},
 	{"equal", "sites equal", sitesEqual, plant{inStores: changeOneSite}},
 	{"progress", "progress after healing", func(e *evidence) error { return e.stall }, plant{inMesh: isolateForGood}},
 }
 
 // evidence is what the checkers judge.
 type evidence struct {
+	history  history
 	stores   []string
 	dumps    []testbed.Dump
 	findings map[verdict][]finding
 	stall    error // why the healed mesh made no progress
+	torn     error // what the auditor saw
 }
 
 // A finding is a cell whose reading is not allowed.
@@ -64,7 +70,6 @@ func (e *evidence) addStore(name string, dump testbed.Dump, l ledger) {
 }
 
 func noneAre(v verdict) func(*evidence) error {
-	const shown = 3
 	return func(e *evidence) error {
 		findings := e.findings[v]
 		if len(findings) == 0 {
@@ -75,7 +80,7 @@ func noneAre(v verdict) func(*evidence) error {
 		})
 		var b strings.Builder
 		fmt.Fprintf(&b, "wrong cells, over all stores: %d", len(findings))
-		for _, f := range findings[:min(len(findings), shown)] {
+		for _, f := range findings[:min(len(findings), shownProblems)] {
 			fmt.Fprintf(&b, "\n%s: %s is %s; %s", f.store, f.cell, f.reading, f.account.explain())
 		}
 		return errors.New(b.String())
@@ -85,9 +90,30 @@ func noneAre(v verdict) func(*evidence) error {
 func sitesEqual(e *evidence) error {
 	var errs []error
 	for i := 1; i < len(e.dumps); i++ {
-		if diff := e.dumps[0].Diff(e.dumps[i]); len(diff) > 0 {
+		if diff := forgetLocalIDs(e.dumps[0]).Diff(forgetLocalIDs(e.dumps[i])); len(diff) > 0 {
 			errs = append(errs, fmt.Errorf("%s and %s: %s", e.stores[0], e.stores[i], diff))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+const shownProblems = 3
+
+// problems counts what a checker finds, and keeps the first few.
+type problems struct {
+	count int
+	shown []string
+}
+
+func (p *problems) add(format string, args ...any) {
+	if p.count++; p.count <= shownProblems {
+		p.shown = append(p.shown, fmt.Sprintf(format, args...))
+	}
+}
+
+func (p *problems) err() error {
+	if p.count == 0 {
+		return nil
+	}
+	return fmt.Errorf("problems, over all stores: %d\n%s", p.count, strings.Join(p.shown, "\n"))
 }

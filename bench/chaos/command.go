@@ -24,7 +24,7 @@ type Command struct {
 	SiteCount int           `help:"Number of sites." default:"3"`
 	Rate      int           `help:"Writes a second over all sites, apart from a surge at each fault." default:"2000"`
 	Patience  time.Duration `help:"How long the healed mesh may take to catch up." default:"1m"`
-	Plant     string        `help:"Do damage that this checker must catch: lost, doubled, resurrected, invented, counters, equal or progress." placeholder:"CHECKER"`
+	Plant     string        `help:"Do damage that this checker must catch: lost, doubled, resurrected, invented, counters, lists, streams, transfers, torn, equal or progress." placeholder:"CHECKER"`
 	StoreBin  string        `help:"Redis or Valkey server to run. Default: the one on PATH." placeholder:"FILE"`
 	Keep      bool          `help:"Keep the history, logs and data of a run that passes, too."`
 }

@@ -25,6 +25,7 @@ type lane int
 const (
 	network lane = iota
 	processes
+	clients
 	lanes
 )
 
@@ -40,6 +41,11 @@ var faults = []fault{
 	{name: "kill-sidecar-of-paused-store", lane: processes, maxHold: time.Second, inject: killSidecarOfPausedStore},
 	{name: "kill-store", lane: processes, maxHold: time.Second, inject: killStore, persistent: true},
 	{name: "cut-then-kill", lane: processes, between: true, maxHold: time.Second, inject: cutThenKill},
+	{name: "kill-connections", lane: processes, maxHold: 300 * time.Millisecond, inject: killConnections},
+	{name: "flush-scripts", lane: processes, maxHold: 300 * time.Millisecond, inject: flushScripts},
+	{name: "out-of-memory", lane: processes, maxHold: time.Second, inject: exhaustMemory},
+	{name: "leave-mid-pipeline", lane: clients, maxHold: 4 * time.Second, inject: leaveMidPipeline},
+	{name: "leave-while-blocked", lane: clients, between: true, maxHold: 4 * time.Second, inject: leaveWhileBlocked},
 }
 
 // A strike is what a fault works with.

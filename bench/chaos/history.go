@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/outrigger/outrigger/bench/testbed"
+	"github.com/outrigger/outrigger/internal/resp"
 )
 
 // An outcome is what a client learned about its write.
@@ -23,18 +24,29 @@ const (
 
 // An op is one write as its client saw it. Times count from the start of the run.
 type op struct {
-	Site    string        `json:"site"`
-	Client  int           `json:"client"`
-	Seq     int           `json:"seq"` // among that client's ops
-	DB      int           `json:"db"`
-	Command []string      `json:"command"`
-	Sent    time.Duration `json:"sent_ns"`
-	Ended   time.Duration `json:"ended_ns"`
-	Outcome outcome       `json:"outcome"`
-	Error   string        `json:"error,omitempty"`
+	Site     string        `json:"site"`
+	Client   int           `json:"client"`
+	Seq      int           `json:"seq"` // among that client's ops
+	DB       int           `json:"db"`
+	Queued   [][]string    `json:"queued,omitempty"` // from MULTI on, if Command is EXEC
+	Command  []string      `json:"command"`
+	Sent     time.Duration `json:"sent_ns"`
+	Ended    time.Duration `json:"ended_ns"`
+	Outcome  outcome       `json:"outcome"`
+	Error    string        `json:"error,omitempty"`
+	Received string        `json:"received,omitempty"` // the element that a pop returned
 
 	effects     []effect
 	conditional bool // a reply of 0 means that it had no effect
+	pushes      element
+	appends     element
+	popsFrom    []testbed.Key
+}
+
+// An element is one of a list, or an entry of a stream.
+type element struct {
+	key  testbed.Key
+	name string
 }
 
 // A cell is the unit that writes compete for.
@@ -89,6 +101,13 @@ func (o *op) before(later *op) bool {
 	default:
 		return o.Ended+clockSlack < later.Sent
 	}
+}
+
+func (o *op) appendCommands(b []byte) []byte {
+	for _, command := range o.Queued {
+		b = resp.AppendCommand(b, command...)
+	}
+	return resp.AppendCommand(b, o.Command...)
 }
 
 func (o *op) String() string {

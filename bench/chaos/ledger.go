@@ -181,8 +181,11 @@ func readCells(dump testbed.Dump) map[cell]reading {
 	for key, value := range dump {
 		switch value.Type {
 		case "string":
-			cells[cell{key, stringValue, ""}] = readNumber(value.Text)
+			if !strings.HasPrefix(key.Name, balances+":") { // which their receipts account for
+				cells[cell{key, stringValue, ""}] = readNumber(value.Text)
+			}
 		case "hash", "set", "zset":
+		case "list", "stream": // they have checkers of their own
 		default:
 			cells[cell{key, wholeKey, ""}] = garbled
 		}

@@ -94,7 +94,7 @@ func TestCheckersAcceptOnePlainStore(t *testing.T) {
 
 		_, err = testbed.WaitQuiet(testbedtest.Context(t), quiet, store)
 		require.NoError(t, err)
-		e, err := gather(t.Context(), []*testbed.Store{store}, newLedger(h), plant{})
+		e, err := gather(t.Context(), []*testbed.Store{store}, h, plant{})
 		require.NoError(t, err)
 		for _, c := range checkers {
 			require.NoError(t, c.check(e), c.title)
@@ -116,7 +116,7 @@ func TestPlantsInAPlainStoreTripOneCheckerEach(t *testing.T) {
 			intact, err := testbed.WaitQuiet(testbedtest.Context(t), quiet, store)
 			require.NoError(t, err)
 
-			e, err := gather(t.Context(), []*testbed.Store{store}, newLedger(h), planted.plant)
+			e, err := gather(t.Context(), []*testbed.Store{store}, h, planted.plant)
 			require.NoError(t, err)
 			if planted.name == "equal" {
 				e.addStore("intact store", intact, newLedger(h))

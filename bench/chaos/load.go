@@ -20,8 +20,8 @@ import (
 
 const (
 	maxSites       = 9
-	clientsPerSite = 3 // the last of them uses database 1
-	maxClients     = maxSites * clientsPerSite
+	writersPerSite = 3                               // the last of them uses database 1
+	maxClients     = maxSites * (writersPerSite + 2) // each site also has a consumer and a guest
 	maxPipeline    = 32
 	maxHistory     = 5_000_000 // ops, all held in memory
 	redialPause    = 10 * time.Millisecond
@@ -29,7 +29,7 @@ const (
 
 // refusals start the error replies that promise that the write did not run.
 // Any other error leaves the outcome unknown.
-var refusals = []string{"LOADING", "OOM", "READONLY", "MISCONF", "NOAUTH", "NOPERM"}
+var refusals = []string{"LOADING", "OOM", "READONLY", "MISCONF", "NOAUTH", "NOPERM", "NOSCRIPT", "EXECABORT"}
 
 // An entry is where a site's clients connect.
 type entry struct{ site, addr string }
@@ -43,32 +43,47 @@ type load struct {
 	ops      atomic.Int64
 
 	clients []*client
+	guests  map[string]*client // by site; they act only in client faults
+	auditor *auditor
 	running errgroup.Group
 	abort   context.CancelFunc
 }
 
 type client struct {
 	writer
-	addr    string
-	history history
+	addr     string
+	pipeline int // the most ops that it sends at once
+	history  history
 }
 
 // startLoad starts clients that together send about rate writes a second.
 func startLoad(ctx context.Context, entries []entry, seed uint64, rate int) *load {
-	l := &load{began: time.Now(), pause: time.Second * time.Duration(len(entries)*clientsPerSite) / time.Duration(rate)}
+	l := &load{
+		began: time.Now(), pause: time.Second * time.Duration(len(entries)*writersPerSite) / time.Duration(rate),
+		guests: map[string]*client{},
+	}
+	l.auditor = &auditor{began: l.began}
 	ctx, l.abort = context.WithCancel(ctx)
+	start := func(c *client) { l.running.Go(func() error { return l.keepWriting(ctx, c) }) }
 	for _, e := range entries {
-		for i := range clientsPerSite {
-			id := len(l.clients)
-			c := &client{addr: e.addr, writer: writer{
-				site: e.site, client: id, db: i / (clientsPerSite - 1),
-				random: rand.New(rand.NewPCG(seed, uint64(1+id))), began: l.began,
-			}}
-			l.clients = append(l.clients, c)
-			l.running.Go(func() error { return l.keepWriting(ctx, c) })
+		for i := range writersPerSite {
+			c := l.addClient(e, seed, writerMoves, maxPipeline)
+			c.db = i / (writersPerSite - 1)
+			start(c)
 		}
+		start(l.addClient(e, seed, consumerMoves, 2))
+		l.guests[e.site] = l.addClient(e, seed, writerMoves, maxPipeline)
 	}
 	return l
+}
+
+func (l *load) addClient(e entry, seed uint64, moves []move, pipeline int) *client {
+	id := len(l.clients)
+	c := &client{addr: e.addr, pipeline: pipeline, writer: writer{
+		site: e.site, client: id, moves: moves, random: rand.New(rand.NewPCG(seed, uint64(1+id))), began: l.began,
+	}}
+	l.clients = append(l.clients, c)
+	return c
 }
 
 // surge has the clients write flat out until the returned function is called, so that a fault
@@ -121,9 +136,7 @@ func (l *load) useConnection(ctx context.Context, c *client) {
 		return
 	}
 	for l.active(ctx) && l.ops.Load() <= maxHistory {
-		ops := c.batch(1 + c.random.IntN(maxPipeline))
-		c.history = append(c.history, ops...)
-		l.ops.Add(int64(len(ops)))
+		ops := l.nextOps(c, 1+c.random.IntN(c.pipeline))
 		if l.exchange(pipeline, ops) != nil {
 			return
 		}
@@ -134,26 +147,48 @@ func (l *load) useConnection(ctx context.Context, c *client) {
 	}
 }
 
+// nextOps returns a batch of the client's, and puts it in the history.
+func (l *load) nextOps(c *client, n int) []*op {
+	ops := c.batch(n)
+	c.history = append(c.history, ops...)
+	l.ops.Add(int64(len(ops)))
+	return ops
+}
+
 // exchange sends the ops as one pipeline and records their outcomes.
 func (l *load) exchange(pipeline *testbed.Pipeline, ops []*op) error {
 	var commands []byte
+	replies := 0
 	for _, o := range ops {
-		commands = resp.AppendCommand(commands, o.Command...)
+		commands = o.appendCommands(commands)
+		replies += len(o.Queued) + 1
 		o.Sent = time.Since(l.began)
 	}
-	unanswered := ops
-	err := pipeline.Exchange(commands, len(ops), func(reply resp.Reply) error {
-		unanswered[0].end(time.Since(l.began), reply.Err())
-		if o := unanswered[0]; o.conditional && o.Outcome == acknowledged && reply.Int() == 0 {
-			o.effects = nil
+	unanswered, queued := ops, 0
+	err := pipeline.Exchange(commands, replies, func(reply resp.Reply) error {
+		if queued < len(unanswered[0].Queued) { // the reply to EXEC alone gives the outcome
+			queued++
+			return nil
 		}
-		unanswered = unanswered[1:]
+		unanswered[0].answer(time.Since(l.began), reply)
+		unanswered, queued = unanswered[1:], 0
 		return nil
 	})
 	for _, o := range unanswered {
 		o.end(time.Since(l.began), err)
 	}
 	return err
+}
+
+func (o *op) answer(at time.Duration, reply resp.Reply) {
+	switch o.end(at, reply.Err()); {
+	case o.Outcome != acknowledged:
+	case o.conditional && reply.Int() == 0:
+		o.effects = nil
+	case o.popsFrom != nil && !reply.IsNull():
+		texts := reply.Leaves(nil) // a blocking pop names the key first
+		o.Received = string(texts[len(texts)-1])
+	}
 }
 
 func (o *op) end(at time.Duration, err error) {

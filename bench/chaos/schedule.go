@@ -94,5 +94,8 @@ func (st step) run(ctx context.Context, mesh *testbed.Mesh, l *load, announce fu
 		target += "-" + s.other.Name
 	}
 	announce(fmt.Sprintf("%8.3fs  fault %d: %s %s for %s", time.Since(l.began).Seconds(), st.number, st.fault.name, target, st.hold))
+	if st.fault.lane == processes {
+		defer l.auditor.excuse()()
+	}
 	return st.fault.inject(ctx, s)
 }

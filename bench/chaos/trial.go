@@ -7,6 +7,7 @@ import (
 	"log"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/outrigger/outrigger/bench/testbed"
@@ -34,7 +35,16 @@ type trial struct {
 
 // run returns a testbed.Finding if the mesh broke a promise.
 func (t *trial) run(ctx context.Context) error {
-	h, err := t.injectUnderLoad(ctx)
+	var entries []entry
+	for _, site := range t.mesh.Sites {
+		entries = append(entries, entry{site.Name, site.Sidecar.Addr})
+	}
+	l := startLoad(ctx, entries, t.seed, t.rate)
+	err := t.inject(ctx, l)
+	h, stopErr := l.stop(t.patience)
+	err = errors.Join(err, stopErr)
+	readings, torn := l.auditor.result()
+	t.out.Printf("%d readings of the balances under load", readings)
 	t.out.Printf("%d writes: %d acknowledged, %d refused, %d of unknown outcome",
 		len(h), h.count(acknowledged), h.count(refused), h.count(unknown))
 	if err := h.save(filepath.Join(t.dir, "history.jsonl")); err != nil {
@@ -54,26 +64,34 @@ func (t *trial) run(ctx context.Context) error {
 	if stall == nil {
 		t.awaitQuiet(ctx)
 	}
-	e, err := gather(ctx, t.mesh.Stores(), newLedger(h), t.plant)
+	e, err := gather(ctx, t.mesh.Stores(), h, t.plant)
 	if err != nil {
 		return err
 	}
-	e.stall = stall
+	e.stall, e.torn = stall, torn
 	return t.report(e)
 }
 
-func (t *trial) injectUnderLoad(ctx context.Context) (history, error) {
-	var entries []entry
-	for _, site := range t.mesh.Sites {
-		entries = append(entries, entry{site.Name, site.Sidecar.Addr})
+// inject runs the schedule, with the auditor watching every store.
+func (t *trial) inject(ctx context.Context, l *load) error {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for _, store := range t.mesh.Stores() {
+		watchers.Go(func() { l.auditor.watch(ctx, store) })
 	}
-	l := startLoad(ctx, entries, t.seed, t.rate)
-	err := t.schedule.run(ctx, t.mesh, l, func(line string) { t.out.Print(line) })
-	if err == nil {
-		err = testbed.Sleep(ctx, afterglow)
+	if t.plant.underLoad != nil {
+		ctx, cancel := context.WithTimeout(ctx, t.patience)
+		defer cancel()
+		if err := t.plant.underLoad(ctx, t.mesh.Stores(), l.auditor); err != nil {
+			return err
+		}
 	}
-	h, stopErr := l.stop(t.patience)
-	return h, errors.Join(err, stopErr)
+	if err := t.schedule.run(ctx, t.mesh, l, func(line string) { t.out.Print(line) }); err != nil {
+		return err
+	}
+	return testbed.Sleep(ctx, afterglow)
 }
 
 // awaitProgress returns nil once a new write at each site has reached every store, and nothing older is still on its way.
@@ -111,17 +129,17 @@ func (t *trial) awaitProgress(ctx context.Context, h history) error {
 func (t *trial) awaitQuiet(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, t.patience)
 	defer cancel()
-	_, _ = testbed.WaitQuiet(ctx, quiet, t.mesh.Stores()...)
+	_, _ = testbed.WaitQuietIn(ctx, forgetLocalIDs, quiet, t.mesh.Stores()...)
 }
 
 // gather does the plant's damage, if any, and then reads the stores directly.
-func gather(ctx context.Context, stores []*testbed.Store, l ledger, p plant) (*evidence, error) {
+func gather(ctx context.Context, stores []*testbed.Store, h history, p plant) (*evidence, error) {
 	if p.inStores != nil {
-		if err := p.inStores(ctx, stores, l); err != nil {
+		if err := p.inStores(ctx, stores, h); err != nil {
 			return nil, err
 		}
 	}
-	e := &evidence{findings: map[verdict][]finding{}}
+	e, l := &evidence{history: h, findings: map[verdict][]finding{}}, newLedger(h)
 	for _, store := range stores {
 		dump, err := store.Dump(ctx)
 		if err != nil {

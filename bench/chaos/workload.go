@@ -41,7 +41,11 @@ var (
 )
 
 // A move adds a few related ops to a client's next pipeline. Each is equally likely.
-var moves = []func(*writer){
+type move func(*writer)
+
+var consumerMoves = []move{(*writer).consume}
+
+var writerMoves = []move{
 	(*writer).writePrivate,
 	(*writer).overwritePrivate,
 	(*writer).removePrivate,
@@ -51,6 +55,12 @@ var moves = []func(*writer){
 	(*writer).contest,
 	(*writer).contestCounter,
 	(*writer).changeExpiry,
+	(*writer).rename,
+	(*writer).useQueue,
+	(*writer).feedConsumers,
+	(*writer).addEntry,
+	(*writer).transferByTransaction,
+	(*writer).transferByScript,
 }
 
 // A writer makes one client's ops.
@@ -60,18 +70,20 @@ type writer struct {
 	db     int
 	random *rand.Rand
 	began  time.Time
+	moves  []move
 
 	seq     int
 	pending []*op
 }
 
-// batch returns at least n new ops.
+// batch returns the pending ops, after making them at least n.
 func (w *writer) batch(n int) []*op {
-	w.pending = nil
 	for len(w.pending) < n {
-		pick(w.random, moves)(w)
+		pick(w.random, w.moves)(w)
 	}
-	return w.pending
+	ops := w.pending
+	w.pending = nil
+	return ops
 }
 
 func (w *writer) writePrivate() {
@@ -163,9 +175,20 @@ func (w *writer) changeExpiry() {
 	}
 }
 
+// rename is a write that ships by value. It replaces a private string, or one that all sites contest.
+func (w *writer) rename() {
+	from, value := w.privateCell(stringKind), w.uniqueValue()
+	w.put(stringKind, from, w.randomPadding())
+	to := w.privateCell(stringKind)
+	if w.oneIn(2) {
+		to = w.sharedCell(stringKind, "contested", w.generation())
+	}
+	w.emit([]string{"RENAME", from.key.Name, to.key.Name}, removal(from.key), effect{to, put, value})
+}
+
 // privateCell is new, and no other client writes it. A collection holds those of all clients.
 func (w *writer) privateCell(k kind) cell {
-	return w.cell(k, "private", w.generation(), fmt.Sprintf("%d-%d", w.client, w.seq))
+	return w.cell(k, "private", w.generation(), w.uniqueName())
 }
 
 func (w *writer) sharedCell(k kind, family string, generation int) cell {
@@ -173,11 +196,15 @@ func (w *writer) sharedCell(k kind, family string, generation int) cell {
 }
 
 func (w *writer) cell(k kind, family string, generation int, name string) cell {
-	key := testbed.Key{DB: w.db, Name: fmt.Sprintf("%s:%s:%d", family, k.name, generation)}
+	key := w.key(family+":"+k.name, generation)
 	if k.part == stringValue {
 		key.Name, name = key.Name+":"+name, ""
 	}
 	return cell{key, k.part, name}
+}
+
+func (w *writer) key(family string, generation int) testbed.Key {
+	return testbed.Key{DB: w.db, Name: fmt.Sprintf("%s:%d", family, generation)}
 }
 
 func (w *writer) put(k kind, c cell, pad string) {
@@ -239,9 +266,12 @@ func (w *writer) uniqueValue() int64 {
 }
 
 func (w *writer) farDeadline() int64    { return w.began.Add(farExpiry).UnixMilli() + int64(w.seq) }
-func (w *writer) generation() int       { return int(time.Since(w.began) / generation) }
+func (w *writer) generation() int       { return generationSince(w.began) }
+func (w *writer) uniqueName() string    { return fmt.Sprintf("%d-%d", w.client, w.seq) }
 func (w *writer) oneIn(n int) bool      { return w.random.IntN(n) == 0 }
 func (w *writer) randomPadding() string { return strings.Repeat(padding, w.random.IntN(maxPadding)) }
+
+func generationSince(began time.Time) int { return int(time.Since(began) / generation) }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 

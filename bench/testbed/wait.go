@@ -52,10 +52,15 @@ func WaitEqual(ctx context.Context, stores ...*Store) (Dump, error) {
 
 // WaitQuiet waits until the stores hold the same data and it has not changed for the quiet period.
 func WaitQuiet(ctx context.Context, quiet time.Duration, stores ...*Store) (Dump, error) {
+	return WaitQuietIn(ctx, func(d Dump) Dump { return d }, quiet, stores...)
+}
+
+// WaitQuietIn is WaitQuiet for a view of the data, which leaves out what the stores need not agree on.
+func WaitQuietIn(ctx context.Context, view func(Dump) Dump, quiet time.Duration, stores ...*Store) (Dump, error) {
 	var agreed Dump
 	var since time.Time
 	err := Until(ctx, func() error {
-		dump, err := commonDump(ctx, stores)
+		dump, err := commonDump(ctx, view, stores)
 		if err != nil {
 			agreed = nil
 			return err
@@ -71,14 +76,14 @@ func WaitQuiet(ctx context.Context, quiet time.Duration, stores ...*Store) (Dump
 	return agreed, err
 }
 
-func commonDump(ctx context.Context, stores []*Store) (Dump, error) {
+func commonDump(ctx context.Context, view func(Dump) Dump, stores []*Store) (Dump, error) {
 	var first Dump
 	for i, store := range stores {
 		dump, err := store.Dump(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if i == 0 {
+		if dump = view(dump); i == 0 {
 			first = dump
 		} else if diff := first.Diff(dump); len(diff) > 0 {
 			return nil, fmt.Errorf("%s and %s: %s", stores[0].Name, store.Name, diff)
