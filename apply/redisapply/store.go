@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
@@ -19,6 +20,8 @@ import (
 type Store struct {
 	Server *redis.Server
 	Site   string
+	// Epoch is that of the site's own stream.
+	Epoch  uint64
 	Logger zerolog.Logger
 	// Applied, if set, sees the steps of each batch that has run.
 	Applied func([]merge.Step)
@@ -46,7 +49,12 @@ var errFence = errors.New("a connection to the store broke with writes in flight
 // Open implements apply.Store.
 func (s *Store) Open(ctx context.Context) (state apply.StoreState, err error) {
 	s.Close()
-	if s.conn, err = s.Server.DialOwn(ctx, "apply"); err != nil {
+	defer func() {
+		if err != nil {
+			s.Close() // or it would pass for a running sidecar's
+		}
+	}()
+	if s.conn, err = s.Server.DialOwn(ctx, redis.ApplyJob+strconv.FormatUint(s.Epoch, 16)); err != nil {
 		return state, err
 	}
 	facts, err := s.Server.Refresh(ctx, s.conn)

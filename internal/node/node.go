@@ -152,7 +152,7 @@ func (n *node) assemble() (err error) {
 	if err != nil {
 		return err
 	}
-	n.store = &redisapply.Store{Server: n.server, Site: n.Site, Logger: n.Logger, Applied: n.proxy.Applied}
+	n.store = &redisapply.Store{Server: n.server, Site: n.Site, Epoch: n.capture.Stream().Epoch, Logger: n.Logger, Applied: n.proxy.Applied}
 	n.applier, err = apply.New(apply.Config{
 		Sites: n.Sites, Store: n.store, Logs: n.data.logs, Capture: n.capture, Doubtful: intent.Keys(),
 		Spare: min(n.share/4, 256<<20), Space: spill.Space{Dir: n.Data, Above: spillAbove},

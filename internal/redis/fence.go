@@ -2,11 +2,13 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/redis/command"
 )
 
 // A zombie is a connection that was given up with writes in flight. A stalled
@@ -30,7 +32,15 @@ func (s *Server) NeedsFence() bool {
 	return len(s.zombies) > 0
 }
 
-// Fence closes, at the store, the abandoned connections and any other with the name of c.
+// ApplyJob starts the job of a connection that applies changes. The rest tells sidecars apart.
+const ApplyJob = "apply:"
+
+// liveIdle is more seconds than a running sidecar leaves that connection idle.
+const liveIdle = 5
+
+var applyConnection = regexp.MustCompile(`(?m)^id=(\d+) .* name=(` + command.Internal + ":" + ApplyJob + `\S*) .*?\bidle=(\d+) `)
+
+// Fence closes, at the store, the abandoned connections and any but c that applies changes.
 func (s *Server) Fence(ctx context.Context, c *Conn, runID string) error {
 	c.Send("CLIENT", "GETNAME")
 	c.Send("CLIENT", "LIST", "TYPE", "normal")
@@ -38,11 +48,14 @@ func (s *Server) Fence(ctx context.Context, c *Conn, runID string) error {
 	if err != nil {
 		return fmt.Errorf("list the store's connections: %w", err)
 	}
-	name := " name=" + string(replies[0].Text()) + " "
-	for line := range strings.Lines(string(replies[1].Text())) {
-		if id, _, _ := strings.Cut(strings.TrimPrefix(line, "id="), " "); strings.Contains(line, name) {
-			c.Send("CLIENT", "KILL", "ID", id) // which spares the caller
+	others := applyConnection.FindAllStringSubmatch(string(replies[1].Text()), -1)
+	for _, other := range others {
+		if idle, _ := strconv.Atoi(other[3]); other[2] != string(replies[0].Text()) && idle < liveIdle {
+			return errors.New("the store already has a sidecar with another data directory; waiting for that one to stop")
 		}
+	}
+	for _, other := range others {
+		c.Send("CLIENT", "KILL", "ID", other[1]) // which spares the caller
 	}
 	s.mu.Lock()
 	zombies := s.zombies
