@@ -127,7 +127,7 @@ func (d *Dir) Open(stream change.Stream, from change.Position) (*Log, error) {
 	if err := os.MkdirAll(l.path, 0o700); err != nil {
 		return nil, err
 	}
-	s, err := createSegment(l.path, stream, from, 0)
+	s, err := createSegment(l.path, stream, from, 0, d.options.SyncAlways)
 	if err != nil {
 		return nil, err
 	}

@@ -147,7 +147,7 @@ func (l *Log) write(blocks []byte, before, tail change.Position) error {
 	s := l.last()
 	l.mu.Unlock()
 	if s.end-s.start >= l.dir.options.SegmentSize {
-		next, err := createSegment(l.path, l.stream, before, s.end)
+		next, err := createSegment(l.path, l.stream, before, s.end, l.dir.options.SyncAlways)
 		if err != nil {
 			return err
 		}

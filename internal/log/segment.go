@@ -50,7 +50,7 @@ type signpost struct {
 	offset int64
 }
 
-func createSegment(dir string, stream change.Stream, before change.Position, start int64) (*segment, error) {
+func createSegment(dir string, stream change.Stream, before change.Position, start int64, sync bool) (*segment, error) {
 	header := before.Encode(stream.Encode(binary.AppendUvarint([]byte(magic), change.Format)))
 	header = binary.LittleEndian.AppendUint32(header, crc32.ChecksumIEEE(header))
 	name := filepath.Join(dir, fmt.Sprintf("%016x%s", uint64(before.Time), segmentSuffix))
@@ -58,12 +58,25 @@ func createSegment(dir string, stream change.Stream, before change.Position, sta
 	if err != nil {
 		return nil, err
 	}
-	if _, err := file.Write(header); err != nil {
+	_, err = file.Write(header)
+	if err == nil && sync {
+		err = errors.Join(syncDir(dir), syncDir(filepath.Dir(dir)))
+	}
+	if err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(name))
 	}
 	s := &segment{file: file, header: int64(len(header)), before: before, start: start, end: start}
 	s.dirty.Store(true)
 	return s, nil
+}
+
+// syncDir makes the names in a folder survive a power loss.
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func openSegment(name string, start int64) (_ *segment, _ change.Stream, err error) {

@@ -14,6 +14,22 @@ import (
 // store stalls for longer, the probe notices.
 const pinHorizon = time.Minute
 
+// sooner returns the earlier deadline, of those that are one.
+func sooner(a, b change.Expiry) change.Expiry {
+	if !a.Timed() || b.Timed() && b < a {
+		return max(b, change.None)
+	}
+	return a
+}
+
+// racesDeadline reports whether the order of x and the writes concurrent with it
+// may decide what deadline the key has, or which of them expire with it.
+func (p *Plan) racesDeadline(x *write, c *contest) bool {
+	soonest := sooner(c.soonest, sooner(x.Before, x.Deadline))
+	// A key that is emptied loses its deadline.
+	return c.latest != 0 && soonest.Timed() && (c.shrunk || shrinks(x.Op) || soonest.Passed(max(p.Now, x.at, c.latest).Add(time.Second)))
+}
+
 // reborn reports whether the key that x wrote expired here and was created anew.
 func reborn(x *write, c *contest) bool { return x.Before.Passed(c.born) }
 
@@ -49,7 +65,7 @@ func (p *Plan) retime(x *write, c *contest) {
 	if c.retimed {
 		p.conflicts++
 	}
-	if c.latest != 0 {
+	if c.shrunk || p.racesDeadline(x, c) {
 		p.mark(&x.Change)
 	}
 	renews := !x.Deadline.Passed(p.Now)
@@ -66,7 +82,7 @@ func (p *Plan) retime(x *write, c *contest) {
 	}
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Probe: renews,
-		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk, set: c.set,
+		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created,
 	})
 }
 
@@ -90,9 +106,9 @@ func (p *Plan) review(s *Step) {
 	case s.Found.Passed(s.at):
 		// The write started a new key, and this store's clock kept the old one.
 		p.ask(s.Change, change.Lost)
-	case s.Before == change.Missing && !s.set:
+	case s.Before == change.Missing && !s.created:
 		p.note(change.Change{Op: change.Claim, DB: s.DB, Key: s.Key})
-	case timed || s.Before != change.None && !s.concurrent:
+	case !s.concurrent && (timed || s.Before != change.None):
 		p.mark(s.Change)
 	}
 }

@@ -46,10 +46,11 @@ type summary struct {
 	// The rest is for keys only.
 	retimed  clock.Time
 	deadline change.Expiry
-	born     clock.Time // a write found no key
-	vanished clock.Time // and nothing before it in the stream explains why
-	shrunk   clock.Time // a write may have removed the key
-	timed    clock.Time // a write found or set a deadline
+	born     clock.Time    // a write found no key
+	vanished clock.Time    // and nothing before it in the stream explains why
+	shrunk   clock.Time    // a write may have removed the key
+	timed    clock.Time    // a write found or set a deadline
+	soonest  change.Expiry // of those deadlines
 	imaged   clock.Time
 }
 
@@ -149,7 +150,7 @@ func (x *index) add(w *write) error {
 		key.noteKind(uint8(t), w.at)
 	}
 	if w.Before.Timed() || w.Deadline.Timed() {
-		key.timed = w.at
+		key.timed, key.soonest = w.at, sooner(key.soonest, sooner(w.Before, w.Deadline))
 	}
 	if w.Before == change.Missing {
 		key.born = w.at

@@ -24,8 +24,8 @@ type Step struct {
 	// Differs says that a float increment did not give its Result.
 	Differs bool
 
-	at                                clock.Time
-	concurrent, shrunk, set, replayed bool
+	at                                    clock.Time
+	concurrent, shrunk, created, replayed bool
 }
 
 // Conditions are what a plan needs to know about the store.

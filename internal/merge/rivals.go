@@ -25,10 +25,12 @@ type contest struct {
 	retimed, retimedLater bool
 	deadline              change.Expiry
 	born                  clock.Time
-	shrunk, timed         bool
-	otherType             bool
-	// set says that one of them replaced the key.
-	set bool
+	// soonest is no later than any deadline that one of them found or set.
+	soonest   change.Expiry
+	shrunk    bool
+	otherType bool
+	// created says that one of them is why the key exists here, if the remote write found none.
+	created bool
 }
 
 // contested reports whether any write to a key is concurrent with the batch.
@@ -62,9 +64,12 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 		c.latest = max(c.latest, k.written)
 		c.later = c.later || k.written > before
 		c.replaced = c.replaced || k.overwritten > before
-		c.set = c.set || k.overwritten > since
+		// A concurrent creation may hide an eviction. But a needless image of a stream would reorder it under its readers.
+		c.created = c.created || k.overwritten > since || k.born > since && x.Op.Type() == change.StreamType
 		c.shrunk = c.shrunk || k.shrunk > since
-		c.timed = c.timed || k.timed > since
+		if k.timed > since {
+			c.soonest = sooner(c.soonest, k.soonest)
+		}
 		if k.born > since {
 			c.born = max(c.born, k.born)
 		}

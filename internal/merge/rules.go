@@ -87,7 +87,7 @@ func (p *Plan) edit(x *write, key name, c *contest) error {
 	overwrites := overwritesCell(x.Op)
 	// Both sites delivered the element. Removing another like it would lose that one.
 	repeated := x.Op.Pops() && cc.concurrent
-	if repeated || disordered(x.Op, c, cc) || c.otherType || c.timed || x.Before.Timed() {
+	if repeated || disordered(x.Op, c, cc) || c.otherType || p.racesDeadline(x, c) {
 		p.mark(&x.Change)
 	}
 	pin, alive := p.outlives(x, c)
@@ -125,8 +125,8 @@ func (p *Plan) run(x *write, c *contest, pin change.Expiry) {
 	continues := p.open && p.Steps[len(p.Steps)-1].Op == x.Op
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Continues: continues, Pin: pin,
-		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing || c.timed || p.Volatile(x.DB)),
-		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, set: c.set,
+		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing || c.soonest.Timed() || p.Volatile(x.DB)),
+		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created,
 	})
 	p.open = true
 }

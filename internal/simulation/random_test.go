@@ -50,6 +50,8 @@ var families = []family{
 	{key: "scores", exact: true, ops: []change.Op{change.ZAdd, change.ZIncrBy, change.ZIncrBy, change.ZRem, change.Del}},
 	{key: "cache", exact: true, life: day, ops: []change.Op{change.Set, change.Del}},
 	{key: "retimed", exact: true, life: day, existing: true, ops: []change.Op{change.Set, change.Expire, change.Expire, change.IncrBy}},
+	{key: "sliding", exact: true, life: day, ops: []change.Op{change.HSet, change.HIncrBy, change.Expire}},
+	{key: "emptied", life: day, ops: []change.Op{change.SAdd, change.SRem, change.SRem, change.Del, change.Expire}},
 	{key: "text", ops: []change.Op{change.Append}, check: allAppended},
 	{key: "crashed", unlogged: true, ops: []change.Op{change.Append}, check: allAppended},
 	{key: "mixed scores", ops: []change.Op{change.ZAddGT, change.ZAddLT, change.ZIncrBy, change.ZAdd}},
