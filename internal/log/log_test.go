@@ -96,7 +96,7 @@ func TestAnAppendCutAtAnyByteLosesOnlyItself(t *testing.T) {
 	name := segments(t, path)[0]
 	whole, err := os.ReadFile(name)
 	require.NoError(t, err)
-	for n := range len(last) {
+	for n := range last {
 		require.NoError(t, os.WriteFile(name, slices.Concat(whole, last[:n]), 0o600))
 		l = open(t, path)
 		assert.False(t, l.Torn())

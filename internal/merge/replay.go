@@ -15,53 +15,68 @@ func (p *Plan) replay(base *change.Change, writes []write) {
 	value := *base
 	value.Deadline = change.None
 	p.rerun(&value)
-	deadline := base.Deadline
-	// The cells whose present writes have been undone, or all of them.
-	undone, all := map[name]bool{}, base.Op != change.Image
 	key := keyName(base)
-	retimed, shrunk := false, false
-	// poppers has a stream that popped each element. Another's pop of it may be a repeat.
-	poppers := map[name]uint16{}
+	r := replaying{Plan: p, base: base, deadline: base.Deadline, all: base.Op != change.Image}
+	if len(writes) > 0 {
+		r.undone, r.poppers = map[name]bool{}, map[name]uint16{}
+	}
 	for i := range writes {
 		if x := &writes[i]; x.Op.Pops() && x.present {
-			poppers[cellName(key, &x.Change)] = x.rank
+			r.poppers[cellName(key, &x.Change)] = x.rank
 		}
 	}
 	for _, x := range surviving(key, writes) {
-		cell := cellName(key, &x.Change)
-		if x.present && !all && !undone[cell] && (!retimed || x.Op != change.Expire) {
-			continue
-		}
-		if x.Op.Pops() {
-			first, popped := poppers[cell]
-			if !popped {
-				poppers[cell] = x.rank
-			} else if first != x.rank && !x.present {
-				p.mark(base)
-				continue
-			}
-		}
-		if x.Before != deadline && x.Before != change.Unchecked && (x.Before.Timed() || deadline.Timed()) {
-			if base.Op == change.Image {
-				p.mark(base)
-			}
-			if deadline.Passed(x.at) {
-				p.rerun(&change.Change{Op: change.Del, DB: base.DB, Key: base.Key})
-				deadline, all = max(x.Before, change.None), true
-			} else if shrunk && x.Before == change.Missing {
-				deadline = change.None
-			}
-		}
-		if x.Op == change.Expire {
-			deadline, retimed = x.Deadline, true
-			continue
-		}
-		p.rerun(&x.Change)
-		undone[cell] = undone[cell] || overwritesCell(x.Op)
-		shrunk = shrunk || shrinks(x.Op)
+		r.take(x, cellName(key, &x.Change))
 	}
-	if deadline.Timed() {
-		p.rerun(&change.Change{Op: change.Expire, DB: base.DB, Key: base.Key, Deadline: deadline})
+	if r.deadline.Timed() {
+		p.rerun(&change.Change{Op: change.Expire, DB: base.DB, Key: base.Key, Deadline: r.deadline})
+	}
+}
+
+type replaying struct {
+	*Plan
+	base     *change.Change
+	deadline change.Expiry
+	// undone has the cells whose present writes must run again, unless all must.
+	undone map[name]bool
+	all    bool
+	// poppers has a stream that popped each element. Another's pop of it may be a repeat.
+	poppers         map[name]uint16
+	retimed, shrunk bool
+}
+
+func (r *replaying) take(x *write, cell name) {
+	if x.present && !r.all && !r.undone[cell] && (!r.retimed || x.Op != change.Expire) {
+		return
+	}
+	if first, popped := r.poppers[cell]; popped && first != x.rank && !x.present {
+		r.mark(r.base)
+		return
+	} else if !popped && x.Op.Pops() {
+		r.poppers[cell] = x.rank
+	}
+	if x.Before != r.deadline && x.Before != change.Unchecked && (x.Before.Timed() || r.deadline.Timed()) {
+		r.foundAnother(x)
+	}
+	if x.Op == change.Expire {
+		r.deadline, r.retimed = x.Deadline, true
+		return
+	}
+	r.rerun(&x.Change)
+	r.undone[cell] = r.undone[cell] || overwritesCell(x.Op)
+	r.shrunk = r.shrunk || shrinks(x.Op)
+}
+
+// foundAnother deals with a write that, at its origin, found another deadline than the key has here.
+func (r *replaying) foundAnother(x *write) {
+	if r.base.Op == change.Image {
+		r.mark(r.base)
+	}
+	if r.deadline.Passed(x.at) {
+		r.rerun(&change.Change{Op: change.Del, DB: x.DB, Key: x.Key})
+		r.deadline, r.all = max(x.Before, change.None), true
+	} else if r.shrunk && x.Before == change.Missing {
+		r.deadline = change.None
 	}
 }
 

@@ -82,7 +82,8 @@ func (it *Items) Next() Reply {
 // All yields each reply.
 func (it Items) All() iter.Seq[Reply] {
 	return func(yield func(Reply) bool) {
-		for len(it) > 0 && yield(it.Next()) {
+		for more := true; more && len(it) > 0; {
+			more = yield(it.Next())
 		}
 	}
 }
