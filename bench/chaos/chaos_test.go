@@ -47,7 +47,7 @@ func TestEachCheckerCatchesItsPlant(t *testing.T) {
 			require.Equal(t, 1, code, output)
 			require.Contains(t, output, "FAIL  "+c.title)
 			require.Regexp(t, `Replay with: .* chaos --seed \d+ .*--plant `+c.name, output)
-			if c.plant.inStores != nil {
+			if c.plant.inMesh == nil {
 				require.Equal(t, 1, strings.Count(output, "FAIL  "), output)
 			}
 			kept := regexp.MustCompile(`data are in (.*)`).FindStringSubmatch(output)

@@ -98,6 +98,9 @@ func (o *op) before(later *op) bool {
 		return o.Seq < later.Seq
 	case o.Site == later.Site:
 		return o.Ended < later.Sent
+	case later.Outcome == unknown:
+		// It may have no timestamp. Its site's image then puts it before all that the site had not seen.
+		return false
 	default:
 		return o.Ended+clockSlack < later.Sent
 	}

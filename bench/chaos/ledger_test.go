@@ -60,6 +60,10 @@ func TestVerdicts(t *testing.T) {
 			[]event{{1, acknowledged, incr(5)}, {1, acknowledged, incr(2)}, {1, unknown, incr(1)}},
 			map[reading]verdict{holds(7): allowed, holds(8): allowed, holds(6): miscounted, holds(9): miscounted},
 		},
+		"an unknown set may precede another site's increment": {
+			[]event{{1, acknowledged, incr(5)}, {2, unknown, set(100)}},
+			map[reading]verdict{holds(5): allowed, holds(100): allowed, holds(105): allowed, holds(110): miscounted},
+		},
 		"only increments after a set count": {
 			[]event{{1, acknowledged, incr(5)}, {2, acknowledged, set(100)}, {3, acknowledged, incr(2)}},
 			map[reading]verdict{holds(102): allowed, holds(107): miscounted, holds(100): miscounted},
