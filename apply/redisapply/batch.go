@@ -22,9 +22,16 @@ type batch struct {
 	queued []queued
 	step   int32
 	args   [][]byte
+	// unknown are the steps that need a command which this store lacks.
+	unknown []unknownCommand
 
 	timed                   uint64
 	libraries, scriptLoaded bool
+}
+
+type unknownCommand struct {
+	step int32
+	name string
 }
 
 type queued struct {
@@ -102,6 +109,18 @@ func (b *batch) command(p purpose, name string, args ...[]byte) {
 	b.Out = out
 }
 
+// has reports whether the store knows a command that only some versions have. An
+// unknown one would abort the transaction, and so hold up the stream for good.
+func (b *batch) has(name []byte) bool {
+	if b.facts.Commands.Lookup([][]byte{name}) != nil {
+		return true
+	}
+	if n := len(b.unknown); n == 0 || b.unknown[n-1].step != b.step {
+		b.unknown = append(b.unknown, unknownCommand{b.step, string(bytes.ToUpper(name))})
+	}
+	return false
+}
+
 func (b *batch) use(db uint32) {
 	if db != b.db {
 		b.db, b.Out = db, resp.AppendBulkInt(b.start(ignored, "SELECT", 1), int64(db))
@@ -124,6 +143,9 @@ func refusal(replies []resp.Reply) error {
 
 // results fills in the steps from the reply to EXEC.
 func (b *batch) results(replies resp.Items, steps []merge.Step, skip func(*merge.Step, error)) {
+	for _, u := range b.unknown {
+		skip(&steps[u.step], fmt.Errorf("it has no %s, which another site's store has", u.name))
+	}
 	for _, q := range b.queued {
 		r := replies.Next()
 		if q.purpose == ignored {
@@ -135,7 +157,7 @@ func (b *batch) results(replies resp.Items, steps []merge.Step, skip func(*merge
 		case !r.IsError():
 			s.Differs = s.Differs || q.purpose == adds && !bytes.Equal(r.Text(), s.Result)
 			s.Failed = s.Failed || q.purpose == retimes && bytes.Contains(r, []byte(":-2"))
-		case q.purpose == replaces:
+		case q.purpose == replaces || q.purpose == follows && bytes.Contains(r, []byte("syntax error")):
 			skip(s, r.Err())
 		case q.purpose != follows || bytes.Contains(r, []byte("WRONGTYPE")):
 			s.Failed = true

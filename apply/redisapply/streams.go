@@ -5,10 +5,13 @@ import (
 	"crypto/sha1" //nolint:gosec // it is how Redis names scripts
 	_ "embed"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/merge"
+	"github.com/outrigger/outrigger/internal/redis/command"
+	"github.com/outrigger/outrigger/internal/resp"
 )
 
 // What a change does to a stream depends on what the stream holds, and must be
@@ -33,13 +36,13 @@ func (b *batch) stream(steps []merge.Step) int {
 		b.command(ignored, "SCRIPT", []byte("LOAD"), streamScript)
 	}
 	args := append(b.args[:0], streamSHA, []byte("1"), s.Key, []byte(s.Op.String()), s.Cell)
-	if s.Op == change.StreamCommand {
-		args = change.Command(s.Value).Args(args, s.Key)
-	} else {
+	if s.Op != change.StreamCommand {
 		args = change.Strings(args, s.Value)
+	} else if args = change.Command(s.Value).Args(args, s.Key); !b.runsGuarded(args[5]) {
+		return 1
 	}
 	if b.args = args; s.Op == change.XAdd && len(args) > maxUnpack {
-		b.command(edits, "XADD", append([][]byte{s.Key}, args[4:]...)...)
+		b.addLarge(s.Key, s.Cell, args[5:])
 		return 1
 	}
 	if s.Op != change.XAdd {
@@ -56,6 +59,28 @@ func (b *batch) stream(steps []merge.Step) int {
 	b.command(edits, "EVALSHA", args...)
 	b.args = args
 	return n
+}
+
+// runsGuarded reports whether to run a command. A store that has no idempotent
+// producers loses nothing by not recording one.
+func (b *batch) runsGuarded(name []byte) bool {
+	if resp.Is(name, "xidmprecord") {
+		return b.facts.Commands.Named("xidmprecord") != nil
+	}
+	return b.has(name)
+}
+
+// asideKey exists only within a transaction.
+var asideKey = []byte(command.Internal + ":stream")
+
+// addLarge adds an entry that has too many fields for Lua to pass on. Of its two
+// XADDs exactly one takes effect: if the id is too late, the script moves the
+// stream to where the first finds it, and the second then fails.
+func (b *batch) addLarge(key, id []byte, fields [][]byte) {
+	b.command(ignored, "EVALSHA", streamSHA, []byte("2"), key, asideKey, []byte("aside"), id)
+	b.command(ignored, "XADD", slices.Concat([][]byte{asideKey, []byte("NOMKSTREAM"), []byte("*")}, fields)...)
+	b.command(ignored, "EVALSHA", streamSHA, []byte("2"), key, asideKey, []byte("back"))
+	b.command(follows, "XADD", slices.Concat([][]byte{key, id}, fields)...)
 }
 
 func joinsEntries(before, s *merge.Step) bool {

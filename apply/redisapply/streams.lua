@@ -15,6 +15,24 @@ if kind == 'xadd' then
   return 0
 end
 
+-- Ids are compared as text, since Lua's numbers would round them.
+local function after(a, b)
+  local function padded(id) return (id:gsub('%d+', function(n) return string.rep('0', 20 - #n) .. n end)) end
+  return padded(a) > padded(b)
+end
+
+-- The two halves of addLarge.
+if kind == 'aside' then
+  local info = redis.call('XINFO', 'STREAM', key)
+  for i = 1, #info, 2 do
+    if info[i] == 'last-generated-id' and not after(ARGV[2], info[i + 1]) then redis.call('RENAME', key, KEYS[2]) end
+  end
+  return 0
+elseif kind == 'back' then
+  if redis.call('EXISTS', KEYS[2]) == 1 then redis.call('RENAME', KEYS[2], key) end
+  return 0
+end
+
 -- The second half of a guard: a digest of an entry's content, or nothing.
 local function digest(entry)
   if not entry then return '' end
@@ -36,9 +54,12 @@ if count == 0 then return 0 end
 for _, info in ipairs(redis.call('XINFO', 'GROUPS', key)) do
   if info[2] == group then last = info[8] end
 end
-local same = 0
-for i, entry in ipairs(redis.call('XRANGE', key, '(' .. last, '+', 'COUNT', count)) do
-  if entry[1] .. ' ' .. digest(entry) ~= ARGV[4 + i] then break end
+-- Those that the group has gone by here need no delivering.
+local skipped, same = 0, 0
+while skipped < count and not after(ARGV[5 + skipped]:match('^%S*'), last) do skipped = skipped + 1 end
+if skipped == count then return 0 end
+for i, entry in ipairs(redis.call('XRANGE', key, '(' .. last, '+', 'COUNT', count - skipped)) do
+  if entry[1] .. ' ' .. digest(entry) ~= ARGV[4 + skipped + i] then break end
   same = i
 end
 if same > 0 and noack == '' then

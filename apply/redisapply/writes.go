@@ -77,6 +77,11 @@ func (b *batch) write(steps []merge.Step) int {
 		b.command(edits, "GEOADD", s.Key, longitude, latitude, s.Cell)
 	case change.StringCommand, change.ListCommand:
 		b.verbatim(edits, s.Value, s.Key)
+	case change.SPublish:
+		// A store with no sharded channels has nobody to deliver to.
+		if !b.facts.Before7 {
+			return b.edit(steps)
+		}
 	case change.XAdd, change.XRead, change.StreamCommand:
 		return b.stream(steps)
 	default:
@@ -150,6 +155,10 @@ func (b *batch) expire(key []byte, deadline change.Expiry) {
 }
 
 func (b *batch) expireField(p purpose, key, field []byte, deadline change.Expiry) {
+	// Where fields have no deadlines, there is none to remove.
+	if !b.facts.FieldExpiry && (!deadline.Timed() || !b.has([]byte("HPEXPIREAT"))) {
+		return
+	}
 	var out []byte
 	if deadline.Timed() {
 		out = resp.AppendBulkInt(resp.AppendBulk(b.start(p, "HPEXPIREAT", 5), key), int64(deadline))
@@ -162,7 +171,7 @@ func (b *batch) expireField(p purpose, key, field []byte, deadline change.Expiry
 
 func (b *batch) verbatim(p purpose, c change.Command, key []byte) {
 	args := c.Args(b.args[:0], key)
-	if len(args) == 0 {
+	if len(args) == 0 || !b.has(args[0]) {
 		return
 	}
 	// A store before 7.0 does not count a stream's entries.
@@ -220,6 +229,9 @@ func (b *batch) fill(kind change.Type, key []byte, items [][]byte) {
 
 // library loads or deletes a function library.
 func (b *batch) library(s *merge.Step) {
+	if !b.has([]byte("FUNCTION")) {
+		return
+	}
 	b.libraries = true
 	if len(s.Value) == 0 {
 		b.command(ignored, "FUNCTION", []byte("DELETE"), s.Key)

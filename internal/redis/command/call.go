@@ -1,8 +1,6 @@
 package command
 
 import (
-	"slices"
-
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/resp"
 )
@@ -20,6 +18,11 @@ type Effects struct {
 	Timed uint64
 	// Watch, if set, sees each change.
 	Watch func(*change.Change)
+
+	// whole has the keys that a Call has put in ByValue.
+	whole map[change.Key]bool
+	// wiped says that a database has been emptied or swapped, which only values can follow.
+	wiped bool
 }
 
 // Add appends a change.
@@ -33,9 +36,19 @@ func (e *Effects) Add(c *change.Change) {
 	}
 }
 
+func (e *Effects) addWhole(db uint32, name []byte) {
+	if e.whole == nil {
+		e.whole = map[change.Key]bool{}
+	}
+	if key := (change.Key{DB: db, Name: string(name)}); !e.whole[key] {
+		e.whole[key], e.ByValue = true, append(e.ByValue, key)
+	}
+}
+
 // Reset empties e.
 func (e *Effects) Reset() {
 	e.Changes.Reset()
+	e.whole, e.wiped = nil, false
 	e.ByValue, e.Unclear, e.Libraries, e.Timed = nil, nil, false, 0
 }
 
@@ -53,6 +66,7 @@ type Call struct {
 	out *Effects
 	// last is the key of the change before, so that the next can follow it.
 	last   []byte
+	begun  bool
 	leaves [][]byte
 }
 
@@ -61,7 +75,7 @@ func (c *Call) Capture(out *Effects) {
 	if c.Reply.IsError() {
 		return
 	}
-	c.out, c.last = out, nil
+	c.out, c.begun = out, false
 	c.Command.Rule.effects(c)
 }
 
@@ -80,12 +94,18 @@ func (c *Call) remove(key []byte, op change.Op, cell []byte) {
 
 func (c *Call) emit(key []byte, x change.Change) {
 	x.DB, x.Key = c.DB, key
+	// The key's value, read later, includes this change. Elsewhere the change
+	// would come first, and meet a value that it was not made for.
+	if e := c.out; (e.wiped || e.whole != nil && e.whole[change.KeyOf(&x)]) && x.Op.Effect() != change.Messages {
+		e.addWhole(c.DB, key)
+		return
+	}
 	if effect := x.Op.Effect(); effect == change.Replaces || effect == change.Messages {
 		x.Before = change.None
 	} else {
 		// One argument, not merely an equal one: LMOVE may name a key twice.
-		x.Follows = len(key) > 0 && len(c.last) > 0 && &key[0] == &c.last[0]
-		c.last = key
+		x.Follows = c.begun && len(key) == len(c.last) && (len(key) == 0 || &key[0] == &c.last[0])
+		c.last, c.begun = key, true
 	}
 	c.out.Add(&x)
 }
@@ -98,9 +118,7 @@ func (c *Call) verbatim(op change.Op, keyAt int) {
 
 // byValue ships the written keys whole.
 func (c *Call) byValue() {
-	c.Command.WrittenKeys(c.DB, c.Args, func(db uint32, key []byte) {
-		c.out.ByValue = append(c.out.ByValue, change.Key{DB: db, Name: string(key)})
-	})
+	c.Command.WrittenKeys(c.DB, c.Args, c.out.addWhole)
 }
 
 // read returns the reply to a probe. If there is none, because the client's user
@@ -123,7 +141,9 @@ func (c *Call) flat(r resp.Reply) [][]byte {
 }
 
 // did reports whether the reply is other than the zero or null of a write that did nothing.
-func (c *Call) did() bool { return !c.Reply.IsNull() && !slices.Equal(c.Reply, resp.Reply(":0\r\n")) }
+func (c *Call) did() bool {
+	return !c.Reply.IsNull() && string(c.Reply) != ":0\r\n" && string(c.Reply) != "#f\r\n"
+}
 
 // ifDid limits effects to calls that did something.
 func ifDid(effects func(*Call)) func(*Call) {

@@ -56,6 +56,8 @@ const (
 	OfFirstEntry
 	// OfEachEntry is one read of a stream's entry for each argument from From on.
 	OfEachEntry
+	// OfStream has the word STREAM and the first key.
+	OfStream
 )
 
 // Probes are spelled as Quiet does it.
@@ -65,6 +67,7 @@ const (
 	// ReadFieldExpiry gives that of hash fields.
 	ReadFieldExpiry = "hPEXPIRETIME"
 	readEntries     = "xRANGE"
+	readStream      = "xINFO"
 	readScores      = "zMSCORE"
 	readByRank      = "zRANGE"
 	readByScore     = "zRANGEBYSCORE"
@@ -99,6 +102,8 @@ func (p *Probe) Append(b []byte, args [][]byte, expiry []byte) ([]byte, int) {
 	switch p.Form {
 	case OfKey:
 		return resp.AppendBulk(append(b, expiry...), args[1]), 1
+	case OfStream:
+		return resp.AppendBulk(resp.AppendBulk(resp.AppendBulk(resp.AppendArray(b, 3), p.Command), "STREAM"), args[1]), 1
 	case OfFirstEntry:
 		start(6)
 		return append(b, "$1\r\n-\r\n$1\r\n+\r\n$5\r\nCOUNT\r\n$1\r\n1\r\n"...), 1
@@ -132,8 +137,8 @@ type Blocking struct {
 
 var rules = func() map[string]*Rule {
 	all := map[string]*Rule{}
-	for _, family := range []map[string]*Rule{keyRules, stringRules, hashRules, setRules, sortedSetRules, listRules, streamRules} {
-		maps.Copy(all, family)
+	for _, f := range families {
+		maps.Copy(all, f.rules)
 	}
 	return all
 }()

@@ -94,7 +94,7 @@ func moveKeys(db uint32, args [][]byte, visit func(uint32, []byte)) {
 func wipeRule(databases func(uint32, [][]byte) []uint32) *Rule {
 	return &Rule{
 		Ships: "each key that it changed, by value; refused without `--allow-mass-delete`",
-		Wipes: databases, keys: noKeys, Keyless: true, effects: func(*Call) {},
+		Wipes: databases, keys: noKeys, Keyless: true, effects: func(c *Call) { c.out.wiped = true },
 	}
 }
 

@@ -1,8 +1,11 @@
 package command
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha1" //nolint:gosec // tells entries apart; it is the one digest that the store's Lua has
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -13,13 +16,15 @@ import (
 var (
 	// An approximate trim depends on how the store has packed the entries.
 	firstEntry = &Probe{Command: readEntries, Form: OfFirstEntry, From: 2, Words: []string{"~"}}
+	// The reply to an idempotent add does not tell a new entry from an old one.
+	streamBefore = &Probe{Command: readStream, Form: OfStream, From: 2, Words: []string{"idmp", "idmpauto"}}
 
 	groupRule  = &Rule{Ships: shipsCommand, keys: keyAt(2), effects: verbatim(change.StreamCommand, 2)}
 	streamEdit = &Rule{Ships: shipsCommand, keys: firstKey, effects: verbatim(change.StreamCommand, 1)}
 )
 
 var streamRules = map[string]*Rule{
-	"xadd":  {Ships: "the entry with its id, and an exact trim", keys: firstKey, Creates: 1, Post: firstEntry, effects: xadd},
+	"xadd":  {Ships: "the entry with its id, and an exact trim", keys: firstKey, Creates: 1, Pre: streamBefore, Post: firstEntry, effects: xadd},
 	"xtrim": {Ships: "an exact trim", keys: firstKey, Post: firstEntry, effects: ifDid(func(c *Call) { c.trim(2, len(c.Args)) })},
 
 	"xdel": eachEntryRule(2), "xack": eachEntryRule(3), "xdelex": eachEntryRule(2), "xackdel": eachEntryRule(3),
@@ -40,7 +45,7 @@ func xadd(c *Call) {
 	if c.Reply.IsNull() {
 		return
 	}
-	id, trims := 2, false
+	id, trims, producer := 2, false, 0
 options:
 	for ; id+1 < len(c.Args); id++ {
 		switch word := c.Args[id]; {
@@ -50,23 +55,60 @@ options:
 			}
 		case resp.Is(word, "limit"):
 			id++
+		case resp.Is(word, "idmp"):
+			producer, id = id+1, id+2
+		case resp.Is(word, "idmpauto"):
+			producer, id = id+1, id+1
 		case resp.Find(c.Args[:id+1], id, "nomkstream", "keepref", "delref", "acked") > 0:
 		case word[0] == '*' || word[0]-'0' <= 9:
 			break options
 		default:
-			// An idempotent add, whose reply does not tell a new entry from an old one.
 			c.byValue()
 			return
 		}
+	}
+	if producer > 0 && !c.addedEntry() {
+		return
 	}
 	var fields []byte
 	for _, arg := range c.Args[id+1:] {
 		fields = change.AppendString(fields, arg)
 	}
 	c.add(1, change.Change{Op: change.XAdd, Cell: c.Reply.Text(), Value: fields})
+	if producer > 0 && resp.Is(c.Args[producer-1], "idmp") {
+		// Then a retry at another site is known there as a repeat.
+		record := change.NewCommand(1, "XIDMPRECORD").With(c.Args[producer], c.Args[producer+1], c.Reply.Text())
+		c.add(1, change.Change{Op: change.StreamCommand, Cell: guard(c.Reply.Text(), c.Args[id:]), Value: record})
+	}
 	if trims {
 		c.trim(2, id)
 	}
+}
+
+// addedEntry reports whether an idempotent XADD made a new entry.
+func (c *Call) addedEntry() bool {
+	if len(c.Pre) > 0 && string(c.Pre[0].Text()) == "ERR no such key" {
+		return true
+	}
+	info, ok := c.read(c.Pre)
+	return ok && CompareIDs(c.Reply.Text(), info.Field("last-generated-id").Text()) > 0
+}
+
+// CompareIDs orders two stream ids, as the store spells them.
+func CompareIDs(a, b []byte) int {
+	aTime, aSeq := parseID(a)
+	bTime, bSeq := parseID(b)
+	return cmp.Or(cmp.Compare(aTime, bTime), cmp.Compare(aSeq, bSeq))
+}
+
+// parseID reads an id that the store has accepted. One with no sequence number has 0.
+func parseID(id []byte) (ms, seq uint64) {
+	number := func(digits []byte) uint64 {
+		n, _ := strconv.ParseUint(string(bytes.TrimLeft(digits, "+ \t")), 10, 64)
+		return n
+	}
+	before, after, _ := bytes.Cut(id, []byte("-"))
+	return number(before), number(after)
 }
 
 // trim emits the trim in a range of the arguments, made exact.
@@ -77,6 +119,11 @@ func (c *Call) trim(from, to int) {
 	if resp.Is(threshold, "=") {
 		threshold = options[at+2]
 	} else if resp.Is(threshold, "~") {
+		if resp.Find(options, from, "acked") > 0 {
+			// It skips entries, so the first that is left does not say how far it went.
+			c.byValue()
+			return
+		}
 		r, ok := c.read(c.Post)
 		if !ok {
 			return
@@ -91,7 +138,7 @@ func (c *Call) trim(from, to int) {
 	if i := resp.Find(options, from, "delref", "acked"); i > 0 {
 		command = command.With(options[i])
 	}
-	c.add(1, change.Change{Op: change.StreamCommand, Value: command})
+	c.streamCommand(command)
 }
 
 // guard identifies an entry, given as its id, fields and values. After two sites
@@ -126,8 +173,14 @@ func eachEntryRule(from int) *Rule {
 				if !ok {
 					return
 				}
-				id := c.Args[i]
-				c.add(1, change.Change{Op: change.StreamCommand, Cell: guard(id, c.flat(r)), Value: slices.Clone(command).With(id)})
+				// To the probe, an id with no sequence number stands for all of them.
+				ms, seq := parseID(c.Args[i])
+				id, entries := fmt.Appendf(nil, "%d-%d", ms, seq), r.Items()
+				entry := c.flat(entries.Next())
+				if len(entry) > 0 && !bytes.Equal(entry[0], id) {
+					entry = nil
+				}
+				c.add(1, change.Change{Op: change.StreamCommand, Cell: guard(id, entry), Value: slices.Clone(command).With(id)})
 			}
 		}),
 	}
@@ -135,8 +188,8 @@ func eachEntryRule(from int) *Rule {
 
 // groupRead is where the parts of an XREADGROUP are. Zero is absent.
 type groupRead struct {
-	group, block, streams int
-	noack, unknown        bool
+	group, block, claim, streams int
+	noack, unknown               bool
 }
 
 func parseGroupRead(args [][]byte) (g groupRead) {
@@ -146,6 +199,8 @@ func parseGroupRead(args [][]byte) (g groupRead) {
 			g.group, i = i+1, i+2
 		case resp.Is(word, "block") && i+1 < len(args):
 			g.block, i = i+1, i+1
+		case resp.Is(word, "claim"):
+			g.claim, i = i+1, i+1
 		case resp.Is(word, "count"):
 			i++
 		case resp.Is(word, "noack"):
@@ -201,35 +256,76 @@ func xreadgroup(c *Call) {
 			c.add(at, change.Change{Op: change.StreamCommand, Value: command.With(id)})
 			continue
 		}
-		value := change.AppendString(change.AppendString(nil, consumer), map[bool]string{true: "NOACK"}[g.noack])
-		for _, entry := range entries {
-			leaves := c.flat(entry)
-			value = change.AppendString(value, guard(leaves[0], leaves))
+		c.delivered(at, g, entries)
+	}
+}
+
+// delivered emits what an XREADGROUP of new entries took from the stream at an index.
+func (c *Call) delivered(at int, g groupRead, entries []resp.Reply) {
+	group, consumer := c.Args[g.group], c.Args[g.group+1]
+	if len(entries) == 0 && !c.Command.eagerConsumers && resp.Is(c.Args[at+(len(c.Args)-g.streams)/2], ">") {
+		return
+	}
+	value := change.AppendString(change.AppendString(nil, consumer), map[bool]string{true: "NOACK"}[g.noack])
+	var claimed [][]byte
+	for _, entry := range entries {
+		leaves := c.flat(entry)
+		if n := len(leaves) - 2; g.claim > 0 && len(entry.List()) == 4 {
+			// The idle time and the earlier deliveries follow, and are zero for a new
+			// entry. One that only looks new is pending, so claiming tells them apart.
+			isNew := string(leaves[n]) == "0" && string(leaves[n+1]) == "0"
+			if idle, _ := resp.ParseInt(c.Args[g.claim]); !isNew || idle == 0 {
+				claimed = append(claimed, leaves[0])
+			}
+			if leaves = leaves[:n]; !isNew {
+				continue
+			}
 		}
-		c.add(at, change.Change{Op: change.XRead, Cell: group, Value: value})
+		value = change.AppendString(value, guard(leaves[0], leaves))
 	}
+	if len(claimed) > 0 {
+		command := change.NewCommand(1, "XCLAIM").With(group, consumer, []byte("0")).With(claimed...)
+		c.add(at, change.Change{Op: change.StreamCommand, Value: command})
+	}
+	c.add(at, change.Change{Op: change.XRead, Cell: group, Value: value})
 }
 
-// never is an idle time that no entry has. A claim with it only creates the
-// consumer and drops pending entries that have been deleted.
-const never = "9000000000000000"
+func (c *Call) streamCommand(command change.Command) {
+	c.add(1, change.Change{Op: change.StreamCommand, Value: command})
+}
 
-func (c *Call) claim(idle string, ids, options [][]byte) {
+// claim emits the ids that a claim took, with its options.
+func (c *Call) claim(ids, options [][]byte) {
+	if c.Command.eagerConsumers {
+		c.streamCommand(change.NewCommand(2, "XGROUP", "CREATECONSUMER").With(c.Args[2], c.Args[3]))
+	}
 	if len(ids) > 0 {
-		command := change.NewCommand(1, "XCLAIM", string(c.Args[2]), string(c.Args[3]), idle).With(ids...).With(options...)
-		c.add(1, change.Change{Op: change.StreamCommand, Value: command})
+		c.streamCommand(change.NewCommand(1, "XCLAIM").With(c.Args[2], c.Args[3], []byte("0")).With(ids...).With(options...))
 	}
 }
 
-// entryIDs returns the ids in a list of entries, or of ids.
-func entryIDs(list resp.Reply) (ids [][]byte) {
+// passOver emits the ids that a claim did not take: it still drops those whose
+// entries are deleted, and moves the group on. No entry is idle for that long.
+// Only some stores would create the consumer, so it is one that can be removed.
+func (c *Call) passOver(ids, lastID [][]byte) {
+	if group := string(c.Args[2]); len(ids) > 0 {
+		c.streamCommand(change.NewCommand(1, "XCLAIM", group, Internal, "9000000000000000").With(ids...).With(lastID...))
+		c.streamCommand(change.NewCommand(2, "XGROUP", "DELCONSUMER", group, Internal))
+	}
+}
+
+// entryIDs returns the ids in a list of entries, or of ids. A store before 7.0
+// claims deleted entries too, and does not name them: then the stream ships by value.
+func (c *Call) entryIDs(list resp.Reply) (ids [][]byte) {
 	for entry := range list.Items().All() {
 		if items := entry.Items(); len(items) > 0 {
 			entry = items.Next()
 		}
-		if !entry.IsNull() {
-			ids = append(ids, entry.Text())
+		if entry.IsNull() {
+			c.byValue()
+			return nil
 		}
+		ids = append(ids, entry.Text())
 	}
 	return ids
 }
@@ -243,20 +339,28 @@ func xclaim(c *Call) {
 	if at := resp.Find(c.Args, end, "lastid"); at > 0 {
 		lastID = c.Args[at : at+2]
 	}
-	c.claim(never, c.Args[5:end], lastID)
-	c.claim("0", entryIDs(c.Reply), c.Args[end:])
+	// An entry that XNACK has released is claimed whatever the idle time, and must not be twice.
+	claimed := c.entryIDs(c.Reply)
+	sorted := slices.SortedFunc(slices.Values(claimed), CompareIDs)
+	others := slices.DeleteFunc(slices.Clone(c.Args[5:end]), func(id []byte) bool {
+		_, found := slices.BinarySearchFunc(sorted, id, CompareIDs)
+		return found
+	})
+	if len(lastID) > 0 {
+		others = append(others, []byte("0-0"))
+	}
+	c.passOver(others, lastID)
+	c.claim(claimed, c.Args[end:])
 }
 
 func xautoclaim(c *Call) {
 	reply := c.Reply.List()
-	gone := [][]byte{[]byte("0-0")}
 	if len(reply) > 2 {
-		gone = append(gone, entryIDs(reply[2])...)
+		c.passOver(c.entryIDs(reply[2]), nil)
 	}
-	c.claim(never, gone, nil)
 	var options [][]byte
 	if at := resp.Find(c.Args, 6, "justid"); at > 0 {
 		options = c.Args[at : at+1]
 	}
-	c.claim("0", entryIDs(reply[1]), options)
+	c.claim(c.entryIDs(reply[1]), options)
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"strconv"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/resp"
 )
@@ -99,6 +101,10 @@ func set(c *Call) {
 		case i+1 < len(c.Args) && (resp.Is(word, "ifeq") || resp.Is(word, "ifne")):
 			i++
 			met = (!old.IsNull() && bytes.Equal(old.Text(), c.Args[i])) == resp.Is(word, "ifeq")
+		case i+1 < len(c.Args) && (resp.Is(word, "ifdeq") || resp.Is(word, "ifdne")):
+			i++
+			digest, err := strconv.ParseUint(string(c.Args[i]), 16, 64)
+			met = (!old.IsNull() && err == nil && xxh3.Hash(old.Text()) == digest) == resp.Is(word, "ifdeq")
 		default:
 			known = false
 		}
@@ -136,23 +142,37 @@ func getex(c *Call) {
 
 // increx replies with the new value and the increment that its bounds allowed.
 func increx(c *Call) {
-	reply := c.flat(c.Reply)
-	if len(reply) != 2 || string(reply[1]) == "0" || resp.Find(c.Args, 2, "byfloat") > 0 {
+	reply, x := c.flat(c.Reply), change.Change{Op: change.IncrBy, Value: one}
+	if len(reply) != 2 || len(c.Args) > WordsWithin && !getexPost.Applies(c.Args) {
 		c.byValue()
 		return
 	}
-	if _, exact := resp.ParseInt(reply[1]); !exact || len(reply[1]) > 15 {
+	if at := resp.Find(c.Args, 2, "byint", "byfloat"); at > 0 {
+		if x.Value = c.Args[at+1]; resp.Is(c.Args[at], "byfloat") {
+			x.Op, x.Result = change.IncrByFloat, reply[0]
+		}
+	}
+	bounded, saturates := resp.Find(c.Args, 2, "lbound", "ubound") > 0, resp.Find(c.Args, 2, "saturate") > 0
+	switch made := reply[1]; {
+	case saturates && x.Op == change.IncrBy && len(made) <= exactInLua:
+		x.Value = made
+	case !saturates && (string(made) != "0" || !bounded && string(x.Value) == "0"):
+	case !saturates && x.Op == change.IncrBy && string(x.Value) != "0":
+		return // a bound refused it
+	default:
+		// The reply has rounded the increment, or leaves open whether it was refused.
 		c.byValue()
 		return
 	}
-	c.add(1, change.Change{Op: change.IncrBy, Value: reply[1]})
+	c.add(1, x)
 	if getexPost.Applies(c.Args) {
-		c.last, c.Before = nil, max(c.Before, change.Lasting)
+		c.begun, c.Before = false, max(c.Before, change.Lasting)
 		expire(c)
-	} else if len(c.Args) > WordsWithin {
-		c.byValue()
 	}
 }
+
+// exactInLua is the length up to which a script sees an integer reply unrounded.
+const exactInLua = 15
 
 func pfadd(c *Call) {
 	if len(c.Args) == 2 {

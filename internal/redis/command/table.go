@@ -49,6 +49,9 @@ type Command struct {
 	// Waits says that the command may block its connection.
 	Waits bool
 
+	// eagerConsumers says that a read or claim creates its consumer even if it gets no entry.
+	eagerConsumers bool
+
 	arity int
 	keys  []keySpec
 	subs  map[string]*Command
@@ -74,6 +77,9 @@ func NewTable(reply resp.Reply) (*Table, error) {
 	}
 	if t.byName["get"] == nil {
 		return nil, fmt.Errorf("COMMAND did not list the store's commands: %.200q", reply.Text())
+	}
+	for _, c := range t.all {
+		c.eagerConsumers = t.byName["waitaof"] != nil // both came with 7.2
 	}
 	// Stores before 7.0 list no subcommands.
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(rules)), slices.Sorted(maps.Keys(refusals)), scriptCommands) {
@@ -106,10 +112,14 @@ func (t *Table) add(info resp.Reply) *Command {
 func (t *Table) addSub(name string) {
 	parent, sub, ok := strings.Cut(name, "|")
 	if p := t.byName[parent]; ok && p != nil && p.subs[sub] == nil {
-		c := &Command{Name: name, arity: p.arity, keys: p.keys, StoreWrites: p.StoreWrites}
+		c := &Command{Name: name, arity: p.arity, keys: p.keys, StoreWrites: p.StoreWrites || rules[name] != nil}
 		c.classify(false)
 		t.register(c)
 		p.adopt(c)
+		if c.Kind == Write && p.Rule == byValue {
+			// Each subcommand that writes has a rule, which leaves HELP.
+			p.Kind, p.Rule, p.StoreWrites = Own, nil, false
+		}
 	}
 }
 

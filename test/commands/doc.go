@@ -1,0 +1,2 @@
+// Package commands tests every command of real stores through real sidecars.
+package commands

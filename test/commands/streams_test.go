@@ -1,0 +1,82 @@
+package commands
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/outrigger/outrigger/bench/testbed"
+	"github.com/outrigger/outrigger/bench/testbed/testbedtest"
+)
+
+// entries lists the first value of each entry of a stream.
+func entries(v testbed.Value) (values []string) {
+	for _, entry := range v.Stream {
+		values = append(values, entry.Fields[1])
+	}
+	return values
+}
+
+func TestStreamsAcrossACutLink(t *testing.T) {
+	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
+		t.Parallel()
+		mesh, clients := partition(t, store)
+		east, west := clients[0], clients[1]
+		east.run("XGROUP CREATE many g 0 MKSTREAM; XGROUP CREATE clash g 0 MKSTREAM")
+		settle(t, mesh)
+		mesh.Isolate(mesh.Sites[0])
+
+		east.run(`XADD one 1-1 f a; XADD one 1-2 f b; XADD one 2-0 f c; XADD one 2-1 f d; XGROUP CREATE one g 0;
+			XREADGROUP GROUP g ann COUNT 3 STREAMS one >; XACK one g 1-1; XCLAIM one g bob 0 1-2; XDEL one 2`)
+
+		var written [2][]string
+		for i := range 40 {
+			value := fmt.Sprint(mesh.Sites[i%2].Name, i)
+			clients[i%2].run("XADD many * f " + value)
+			written[i%2] = append(written[i%2], value)
+		}
+		// Each site's reader is at the end of its stream before the other's entries come.
+		cursor := strings.Fields(west.run("XREVRANGE many + - COUNT 1"))[0]
+		west.run("XREADGROUP GROUP g ann STREAMS many >")
+
+		east.run("XADD clash 1-1 f e1; XADD clash 1-2 f e2; XREADGROUP GROUP g ann STREAMS clash >; XDEL clash 1-1; XACK clash g 1-2")
+		west.run("XADD clash 1-1 f w1; XADD clash 1-2 f w2; XREADGROUP GROUP g bob STREAMS clash >")
+
+		// More fields than a script can pass to a command.
+		large := strings.Repeat(" f large", 5000)
+		east.run("XADD large 1-1" + large + "; XADD large 9999999999999-0" + large)
+		west.run("XADD large 1-1 f small")
+
+		mesh.Heal()
+		settle(t, mesh)
+		dumps := []testbed.Dump{testbedtest.Dump(t, mesh.Sites[0].Store), testbedtest.Dump(t, mesh.Sites[1].Store)}
+
+		for i, dump := range dumps {
+			one := dump.Get("one")
+			require.Equal(t, []string{"a", "b", "d"}, entries(one))
+			require.Equal(t, dumps[0].Get("one"), one)
+			require.Equal(t, testbed.StreamGroup{
+				LastDelivered: "2-0", Consumers: []string{"ann", "bob"},
+				Pending: []testbed.PendingEntry{{ID: "1-2", Consumer: "bob", Deliveries: 2}, {ID: "2-0", Consumer: "ann", Deliveries: 1}},
+			}, one.Groups["g"])
+			require.Equal(t, slices.Concat(written[i], written[1-i]), entries(dump.Get("many")))
+		}
+		for _, read := range []string{"XREAD STREAMS many " + cursor, "XREADGROUP GROUP g ann STREAMS many >"} {
+			values := slices.DeleteFunc(strings.Fields(west.run(read)), func(word string) bool { return !strings.HasPrefix(word, "east") })
+			require.Equal(t, written[0], values, read)
+		}
+
+		require.Equal(t, []string{"e2", "w1", "w2"}, entries(dumps[0].Get("clash")))
+		require.Equal(t, []string{"w1", "w2", "e1", "e2"}, entries(dumps[1].Get("clash")))
+		require.Equal(t, []testbed.PendingEntry{{ID: "1-1", Consumer: "bob", Deliveries: 1}, {ID: "1-2", Consumer: "bob", Deliveries: 1}},
+			dumps[1].Get("clash").Groups["g"].Pending)
+
+		require.Equal(t, []string{"large", "large", "small"}, entries(dumps[0].Get("large")))
+		require.Equal(t, []string{"small", "large", "large"}, entries(dumps[1].Get("large")))
+		require.Len(t, dumps[1].Get("large").Stream[1].Fields, 10000)
+		require.Equal(t, "9999999999999-0", dumps[1].Get("large").Stream[2].ID)
+	})
+}
