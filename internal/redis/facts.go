@@ -26,6 +26,8 @@ type Facts struct {
 	Evicts, EvictsAny bool
 	// ClosesIdle says that the store may close idle connections.
 	ClosesIdle bool
+	// IdleTimeout is when it does, if it has said so.
+	IdleTimeout time.Duration
 	// Protected says that, with no password, the store serves loopback only.
 	Protected bool
 	// Databases are those that have keys.
@@ -79,6 +81,7 @@ func (s *Server) Refresh(ctx context.Context, c *Conn) (*Facts, error) {
 	f.commandCount = replies[2].Int()
 	// CONFIG is often withheld. Then assume what is safe.
 	f.ClosesIdle = string(replies[3].Field("timeout").Text()) != "0"
+	f.IdleTimeout = time.Duration(replies[3].Field("timeout").Int()) * time.Second
 	f.Protected = string(replies[4].Field("protected-mode").Text()) != "no"
 	if old := s.Facts(); old != nil && old.RunID == f.RunID && old.commandCount == f.commandCount {
 		f.Commands = old.Commands

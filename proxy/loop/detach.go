@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
@@ -13,10 +14,10 @@ import (
 
 // Detach takes over a connection, and returns a descriptor for Add. A TLS
 // connection has none that carries its plain text, so it is piped through a pair.
-func Detach(conn net.Conn) (fd int, err error) {
+func (l *Loop) Detach(conn net.Conn) (fd int, err error) {
 	plain, ok := conn.(syscall.Conn)
 	if !ok {
-		return pipe(conn)
+		return l.pipe(conn)
 	}
 	defer conn.Close() //nolint:errcheck // the duplicate keeps the socket open
 	raw, err := plain.SyscallConn()
@@ -29,7 +30,7 @@ func Detach(conn net.Conn) (fd int, err error) {
 	return fd, err
 }
 
-func pipe(conn net.Conn) (int, error) {
+func (l *Loop) pipe(conn net.Conn) (int, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return 0, errors.Join(err, conn.Close())
@@ -44,9 +45,18 @@ func pipe(conn net.Conn) (int, error) {
 			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 		}
 	}()
+	l.pipes.Add(1)
 	go func() {
+		defer l.pipes.Add(-1)
 		_, _ = io.Copy(conn, near)
 		_ = errors.Join(conn.Close(), near.Close())
 	}()
 	return pair[0], nil
+}
+
+// awaitPipes gives TLS connections a moment to send what was written to them.
+func (l *Loop) awaitPipes() {
+	for deadline := time.Now().Add(time.Second); l.pipes.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 }

@@ -5,16 +5,18 @@ package loop
 
 import (
 	"errors"
+	"sync/atomic"
 
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"github.com/panjf2000/gnet/v2/pkg/queue"
 )
 
-// A Loop runs handlers one at a time. Only Do and Stop are for other goroutines.
+// A Loop runs handlers one at a time. Only Detach, Do and Stop are for other goroutines.
 type Loop struct {
 	poller  *netpoll.Poller
 	sockets []*Socket // by descriptor
+	pipes   atomic.Int64
 }
 
 // New returns a loop that is yet to Run.
@@ -37,6 +39,7 @@ func (l *Loop) Run() error {
 			s.Close()
 		}
 	}
+	l.awaitPipes()
 	if errors.Is(err, gneterrors.ErrEngineShutdown) {
 		return nil
 	}

@@ -36,10 +36,14 @@ type waiter struct {
 
 	// attempts is how many are on their way.
 	attempts int
+	// follows is the key of the push that the attempt is right behind, if any.
+	follows *change.Key
 	// bare attempts go without MULTI, which a full store or an ACL may refuse.
 	bare bool
 	// listed is in the queues of its keys. served has had a reply since it was listed.
 	listed, served bool
+	// spurned says that the reply was an error, which left the element where it was.
+	spurned bool
 	// over has timed out or been unblocked, and failed gets an error for it.
 	over, failed bool
 }
@@ -62,7 +66,7 @@ func (c *client) block(r *request) bool {
 		return false
 	}
 	w := &waiter{client: c, request: brief, timeout: timeout, count: 1, silent: c.mute}
-	if l := w.lane(); l == nil && c.ownLane() == nil || l != nil && c.moveTo(l) == nil {
+	if l := w.lane(); l == nil && c.ownLane() == nil || l != nil && c.moveTo(l, true) == nil {
 		return false
 	}
 	for w.count < maxRepeats && !c.mute && bytes.HasPrefix(r.after, r.Raw) {
@@ -93,7 +97,7 @@ func withoutWait(r *request, at int) (brief request, timeout time.Duration, vali
 		case milliseconds < 0:
 			args[at] = []byte("-1")
 		default:
-			args[at], valid = []byte("0.001"), true
+			args[at], valid = []byte("0.002"), true // some stores round 0.001 down to 0, which is forever
 		}
 	}
 	brief.command, brief.Raw = r.command, resp.AppendCommand(nil, args...)
@@ -104,16 +108,18 @@ func withoutWait(r *request, at int) (brief request, timeout time.Duration, vali
 
 // lane is the shared one if possible: an EXEC on the client's own would end its WATCH.
 func (w *waiter) lane() *lane {
-	if c := w.client; c.shared != nil {
+	if c := w.client; c.shared != nil && (!c.sticky || c.watching) {
 		return c.shared
 	}
 	return w.client.own
 }
 
+func (w *waiter) readsStream() bool { return w.request.command.Rule.Blocks.Stream }
+
 // attempt tries up to n of the commands.
 func (w *waiter) attempt(n int) {
 	c, l := w.client, w.lane()
-	wrapped := !w.bare && c.rights().multi && !w.request.command.Rule.Blocks.Stream
+	wrapped := !w.bare && c.rights().multi && (l != c.own || !c.watching) && !w.readsStream()
 	if n = min(n, w.count); !wrapped {
 		n = 1
 	}
@@ -138,12 +144,22 @@ func finishAttempt(l *lane, s *slot, r replies) {
 	if w == nil {
 		return
 	}
+	if w.follows != nil {
+		// The element that the push added needs no other waiter.
+		l.proxy.offer(*w.follows, -1)
+		w.follows = nil
+	}
 	// A client that is already blocked is not disturbed by a key of another type.
-	ignored := w.listed && bytes.HasPrefix(r.main, []byte("-WRONGTYPE")) && s.command.Rule.Creates == 0 && !s.command.Rule.Blocks.Stream
+	ignored := w.listed && len(w.keys) == 1 && bytes.HasPrefix(r.main, []byte("-WRONGTYPE")) && s.command.Rule.Creates == 0 && !w.readsStream()
 	if !r.main.IsNull() && !ignored {
 		c.mute = w.silent
 		c.reply(r.main)
-		w.count, w.served = w.count-1, true
+		w.count, w.served, w.spurned = w.count-1, true, r.main.IsError()
+	} else if w.listed && !w.readsStream() {
+		// What was available has gone.
+		for _, key := range w.keys {
+			delete(l.proxy.available, key)
+		}
 	}
 	if w.attempts--; w.attempts == 0 {
 		w.attempted()
@@ -159,7 +175,7 @@ func finishAttempts(l *lane, s *slot, r replies) {
 	if w == nil {
 		return
 	}
-	if w.attempts = 0; r.main.IsError() {
+	if w.attempts, w.follows = 0, nil; r.main.IsError() {
 		if w.bare = true; wasQueued {
 			w.attempt(1)
 			return
@@ -195,6 +211,22 @@ func (w *waiter) attempted() {
 		p.list(w)
 		w.startTimer()
 	}
+	if c.leaving() {
+		c.revisit()
+	}
+}
+
+// leave ends the connection of a client that will send no more. As in Redis, it
+// still gets the replies that need no wait.
+func (w *waiter) leave() {
+	switch c := w.client; {
+	case w.attempts == 0:
+		w.cancel()
+		c.quit, c.ended = true, true
+		c.markDirty()
+	case w.listed && c.socket.HungUp():
+		c.closeSoon()
+	}
 }
 
 func (w *waiter) startTimer() {
@@ -228,8 +260,9 @@ func (w *waiter) cancel() {
 	if w.attempts > 0 {
 		// What it was woken for is someone else's now.
 		for _, key := range w.keys {
-			p.wake(key, 1)
+			p.offer(key, w.attempts)
 		}
+		p.wakeAvailable()
 	}
 }
 

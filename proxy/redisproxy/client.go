@@ -20,6 +20,8 @@ const (
 	slowOutput = 4 << 20
 	// Past maxOutput of unread replies, or resp.MaxRequest of input, a client is closed.
 	maxOutput = 2 << 30
+	// lastReads empty a socket's buffer at shutdown, and bound what a client can add meanwhile.
+	lastReads = 64
 	// maxAnonymous bounds a request from a client that has yet to authenticate.
 	maxAnonymous = 160 << 10
 )
@@ -72,7 +74,9 @@ type client struct {
 	// ended has sent its last command. It is closed once that is answered.
 	ended, closed bool
 	listed, dirty bool
-	active        bool
+	// active has sent or received something since the last housekeeping, and activeAt is when it last had.
+	active   bool
+	activeAt time.Time
 }
 
 func (c *client) start(fd int) {
@@ -82,7 +86,7 @@ func (c *client) start(fd int) {
 		p.Logger.Error().Err(err).Msg("cannot accept a client")
 		return
 	}
-	p.clients[c] = struct{}{}
+	p.clients[c], c.active = struct{}{}, true
 	switch {
 	case p.draining:
 		c.close()
@@ -140,15 +144,19 @@ func (c *client) serve() {
 	}
 	switch {
 	case c.closed:
-	case c.waiter != nil && (c.ended || c.socket.HungUp()), c.socket.HungUp() && c.blockedAtStore():
-		// Nobody is left to take what it waits for.
-		c.close()
+	case c.leaving() && c.waiter != nil:
+		c.waiter.leave()
+	case c.leaving() && c.blockedAtStore():
+		c.closeSoon()
 	case c.mayRead():
 		c.revisit()
 	case c.ended:
 		c.markDirty()
 	}
 }
+
+// leaving reports whether the client is to wait for nothing more.
+func (c *client) leaving() bool { return c.ended || c.socket.HungUp() }
 
 // mayRead keeps reading from a client that does not read its replies: it may be
 // writing a whole pipeline first, and would never finish.
@@ -256,13 +264,14 @@ func (c *client) flush() {
 	if c.dirty = false; c.closed || c.held {
 		return
 	}
+	c.active = true
 	slow := c.socket.Unsent() > slowOutput
 	switch err := c.socket.Flush(); {
 	case err != nil || c.socket.Unsent() > maxOutput || c.socket.Unsent() > maxPushed && (c.subscribed() || c.monitoring):
 		c.close()
 	case slow && c.socket.Unsent() <= slowOutput:
 		c.revisit()
-	case c.ended && c.pending == 0 && c.socket.Unsent() == 0 && !c.paused && !c.listed:
+	case c.ended && c.pending == 0 && c.socket.Unsent() == 0 && !c.paused && !c.listed && c.waiter == nil:
 		c.close()
 	}
 }
@@ -276,11 +285,17 @@ func (c *client) fail(text string) {
 
 // hangUp takes no more commands than have already come.
 func (c *client) hangUp() {
-	if c.serve(); c.waiter != nil || c.blockedAtStore() {
-		c.close()
+	for i := 0; i < lastReads && !c.closed && !c.ended && c.socket.Readable(); i++ {
+		c.read()
 	}
 	c.ended = true
-	c.markDirty()
+	c.revisit()
+}
+
+// closeSoon sends the replies that can leave at once, and closes.
+func (c *client) closeSoon() {
+	c.flush()
+	c.close()
 }
 
 func (c *client) close() {

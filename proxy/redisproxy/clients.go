@@ -2,7 +2,6 @@ package redisproxy
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -31,8 +30,11 @@ func (c *client) clientCommand(r *request) bool {
 		c.sticky = true
 	case "unblock":
 		s.finish = finishUnblock
+	case "pause", "unpause":
+		s.finish = finishPause
 	case "kill":
-		if target := c.proxy.killTarget(r.Args[2:]); target != nil && target != c {
+		// Only the old form kills its caller.
+		if target := c.proxy.killTarget(r.Args[2:]); target != nil && (target != c || len(r.Args) == 3) {
 			raw = resp.AppendCommand(nil, "CLIENT", "KILL", "ID", strconv.FormatUint(target.id, 10))
 			s.finish = finishKill(target, len(r.Args) == 3)
 		}
@@ -97,13 +99,33 @@ func (p *Proxy) killTarget(filters [][]byte) *client {
 func finishKill(target *client, oldForm bool) func(*lane, *slot, replies) {
 	return func(_ *lane, s *slot, r replies) {
 		if !r.main.IsError() {
-			target.close()
+			if target == s.client {
+				target.quit, target.ended = true, true
+			} else {
+				target.closeSoon()
+			}
 			if r.main = resp.AppendInt(nil, 1); oldForm {
 				r.main = okReply
 			}
 		}
 		s.client.reply(r.main)
 	}
+}
+
+// finishPause keeps writes here while the store would not run them: on a shared
+// lane they would hold up the reads behind them.
+func finishPause(l *lane, s *slot, r replies) {
+	if p, args := l.proxy, resp.Split(nil, s.raw); !r.main.IsError() {
+		var until time.Time
+		if len(args) > 2 {
+			milliseconds, _ := resp.ParseInt(args[2])
+			until = time.Now().Add(time.Duration(min(milliseconds, 1<<40)) * time.Millisecond)
+		}
+		if until.IsZero() || until.After(p.pausedUntil) {
+			p.pauseWrites(until)
+		}
+	}
+	s.client.reply(r.main)
 }
 
 func finishUnblock(l *lane, s *slot, r replies) {
@@ -116,10 +138,7 @@ func finishUnblock(l *lane, s *slot, r replies) {
 	s.client.reply(r.main)
 }
 
-var (
-	clientID      = regexp.MustCompile(`^id=(\d+) `)
-	clientAddress = regexp.MustCompile(` addr=\S* laddr=\S*`)
-)
+var clientID = regexp.MustCompile(`^id=(\d+) `)
 
 // finishClientList shows clients, with their own addresses, in place of lanes.
 func finishClientList(l *lane, s *slot, r replies) {
@@ -134,7 +153,7 @@ func finishClientList(l *lane, s *slot, r replies) {
 	var text strings.Builder
 	for line := range strings.Lines(string(r.main.Text())) {
 		if id := clientID.FindStringSubmatch(line); id != nil && unlisted[id[1]] != nil {
-			line = clientAddress.ReplaceAllLiteralString(line, unlisted[id[1]].addresses())
+			line = unlisted[id[1]].describe(line)
 			delete(unlisted, id[1])
 		}
 		if !strings.Contains(line, " name="+command.Internal) {
@@ -145,29 +164,52 @@ func finishClientList(l *lane, s *slot, r replies) {
 	all := resp.Is(args[1], "list") && (len(args) == 2 || len(args) == 4 && resp.Is(args[3], "normal"))
 	for id, c := range unlisted {
 		if c.own == nil && c.id != 0 && (all || len(args) > 3 && resp.Is(args[2], "id") && resp.Find(args, 3, id) > 0) {
-			text.WriteString(c.describe())
+			text.WriteString(c.describe("id=" + id + " " + blankClient))
 		}
 	}
-	if r.main[0] == '=' {
-		reply := resp.AppendBulk(nil, "txt:"+text.String())
-		reply[0] = '='
-		s.client.reply(reply)
-		return
-	}
-	s.client.reply(resp.AppendBulk(nil, text.String()))
+	s.client.reply(withText(r.main, text.String()))
 }
 
-func (c *client) addresses() string { return fmt.Sprintf(" addr=%s laddr=%s", c.remote, c.local) }
+// withText returns a string reply of the same kind as another.
+func withText(like resp.Reply, text string) resp.Reply {
+	if like[0] != '=' {
+		return resp.AppendBulk(nil, text)
+	}
+	reply := resp.AppendBulk(nil, "txt:"+text)
+	reply[0] = '='
+	return reply
+}
 
-// describe is the line of CLIENT LIST for a client that has no lane of its own.
-func (c *client) describe() string {
-	flags, last := "N", "NULL"
-	if c.waiter != nil {
-		flags = "b"
+// blankClient is the line of CLIENT LIST for a client that has no lane of its own.
+const blankClient = "addr= laddr= fd=-1 name= age= idle= flags=N db= sub=0 psub=0 multi=-1 qbuf=0 qbuf-free=0 " +
+	"obl=0 oll=0 omem=0 events=r cmd=NULL user= redir=-1 resp= lib-name= lib-ver=\n"
+
+// describe corrects a line of CLIENT LIST with what the store cannot know.
+func (c *client) describe(line string) string {
+	seconds := func(since time.Time) string { return strconv.Itoa(int(time.Since(since).Seconds())) }
+	known := map[string]string{
+		"addr": c.remote.String(), "laddr": c.local.String(), "age": seconds(c.born), "idle": "0",
+		"db": strconv.Itoa(int(c.db)), "user": cmp.Or(c.user, "default"), "resp": strconv.Itoa(c.protocol),
+		"lib-name": c.library, "lib-ver": c.libVersion,
+	}
+	if !c.active {
+		known["idle"] = seconds(c.activeAt)
+	}
+	if c.blocked() {
+		known["flags"] = "b"
 	}
 	if c.command != nil {
-		last = c.command.Name
+		known["cmd"] = c.command.Name
 	}
-	return fmt.Sprintf("id=%d%s name= age=%d flags=%s db=%d sub=0 psub=0 multi=-1 cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
-		c.id, c.addresses(), int(time.Since(c.born).Seconds()), flags, c.db, last, cmp.Or(c.user, "default"), c.protocol, c.library, c.libVersion)
+	fields := strings.Fields(line)
+	for i, field := range fields {
+		name, _, _ := strings.Cut(field, "=")
+		if value, ok := known[name]; ok {
+			fields[i] = name + "=" + value
+		}
+	}
+	return strings.Join(fields, " ") + "\n"
 }
+
+// blocked reports whether the client waits here, having found nothing to take.
+func (c *client) blocked() bool { return c.waiter != nil && (c.waiter.listed || c.waiter.sites > 0) }

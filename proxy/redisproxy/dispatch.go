@@ -57,12 +57,16 @@ func shareableHandler(name string) handler {
 	switch name {
 	case "eval", "eval_ro", "evalsha", "evalsha_ro":
 		return (*client).eval
-	case "fcall":
+	case "fcall", "fcall_ro":
 		return (*client).fcall
+	case "function|dump":
+		return (*client).dumpLibraries
 	case "script|load", "script|exists", "script|flush":
 		return (*client).script
 	case "keys", "scan", "randomkey", "dbsize", "function|list":
 		return (*client).list
+	case "info":
+		return (*client).info
 	}
 	return nil
 }
@@ -101,10 +105,10 @@ func (c *client) handle(r *request) bool {
 		c.command = c.proxy.facts.Commands.Lookup(r.Args)
 	}
 	skips := c.skipReply
-	r.command, c.mute = c.command, c.repliesOff || skips
+	r.command, c.mute, c.skipReply = c.command, c.repliesOff || skips, false
 	handled := c.route(r)
-	if handled && skips {
-		c.skipReply = false
+	if !handled {
+		c.skipReply = skips
 	}
 	return handled
 }
@@ -119,9 +123,12 @@ func (c *client) route(r *request) bool {
 		return c.quit
 	case r.command == nil || len(name) <= 5 && (resp.Is(name, "post") || resp.Is(name, "host:")):
 		return c.unknown(r)
+	case !c.authenticated && !r.command.Fits(r.Args):
+		// It must come nowhere near a shared lane.
+		return c.forwardAlone(r)
 	case !c.authenticated && r.command.Name != "auth" && r.command.Name != "hello" && r.command.Name != "reset":
 		return c.refuse(noAuth)
-	case command.IsInternal(r.Raw) && r.command.NamesInternalKey(r.Args):
+	case command.IsInternal(r.Raw) && (r.command.NamesInternalKey(r.Args) || strings.HasPrefix(r.command.Name, "sort")):
 		return c.refuse("ERR keys that contain " + command.Internal + " belong to Outrigger")
 	case !r.command.Fits(r.Args) && r.command.Name != "exec":
 		// The store words the error.
@@ -183,7 +190,7 @@ func (c *client) lane(r *request) *lane {
 	case c.pinned() || len(r.Raw) > largeRequest:
 		return c.ownLane()
 	}
-	return c.moveTo(c.shared)
+	return c.moveTo(c.shared, r.command.Kind != command.Read)
 }
 
 // ownLane returns the client's own lane, or nil if the client must wait.
@@ -192,14 +199,14 @@ func (c *client) ownLane() *lane {
 		c.openOwn()
 		return nil
 	}
-	return c.moveTo(c.own)
+	return c.moveTo(c.own, true)
 }
 
-func (c *client) moveTo(l *lane) *lane {
+func (c *client) moveTo(l *lane, writes bool) *lane {
 	if c.at != l && !c.drained() {
 		return nil
 	}
-	if l.crowded() {
+	if l.crowded(c, writes) {
 		c.paused, l.waiting = true, append(l.waiting, c)
 		return nil
 	}

@@ -1,7 +1,6 @@
 package redisproxy
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,27 +10,7 @@ import (
 	"github.com/outrigger/outrigger/internal/redis"
 	"github.com/outrigger/outrigger/internal/redis/command"
 	"github.com/outrigger/outrigger/internal/resp"
-	"github.com/outrigger/outrigger/proxy/loop"
 )
-
-// rights are what the proxy may add to a user's commands. Without them it falls
-// back on its own connection, which costs more.
-type rights struct {
-	// probes are reads of the keys that the user writes.
-	probes bool
-	// internal is access to the sidecar's keys.
-	internal bool
-	// multi is MULTI and EXEC.
-	multi bool
-}
-
-// rights returns those of the client's user.
-func (c *client) rights() rights {
-	if c.shared == nil {
-		return rights{}
-	}
-	return c.shared.rights
-}
 
 // open connects a lane on the side, and then calls done on the loop.
 func (l *lane) open(handshake func(context.Context, *redis.Conn) error, done func(error)) {
@@ -41,7 +20,7 @@ func (l *lane) open(handshake func(context.Context, *redis.Conn) error, done fun
 		conn, err := p.Server.Dial(p.ctx)
 		if err == nil {
 			if err = handshake(p.ctx, conn); err == nil {
-				fd, err = loop.Detach(conn.Conn)
+				fd, err = p.loop.Detach(conn.Conn)
 			} else {
 				_ = conn.Close() // the handshake's error is the one that matters
 			}
@@ -56,8 +35,14 @@ func (l *lane) open(handshake func(context.Context, *redis.Conn) error, done fun
 	}()
 }
 
-func greet(ctx context.Context, conn *redis.Conn, as identity, credentials redis.Credentials, name string) error {
-	err := conn.Hello(ctx, as.protocol, credentials, name)
+// greet puts a connection in a state, with the first of the logins that the store accepts.
+func greet(ctx context.Context, conn *redis.Conn, as identity, logins []redis.Credentials, name string) (err error) {
+	for _, login := range logins {
+		var refused resp.Error
+		if err = conn.Hello(ctx, as.protocol, login, name); !errors.As(err, &refused) {
+			break
+		}
+	}
 	if err == nil && as.db != 0 {
 		conn.Select(as.db)
 		_, err = conn.Must(ctx)
@@ -65,13 +50,22 @@ func greet(ctx context.Context, conn *redis.Conn, as identity, credentials redis
 	return err
 }
 
+// logins are the ways to open another lane for the client. A change of password
+// does not end a connection, so a client that is in may use its user's newest.
+func (c *client) logins() []redis.Credentials {
+	if newest, ok := c.proxy.newestLogins[c.user]; ok && c.authenticated && newest != c.credentials {
+		return []redis.Credentials{c.credentials, newest}
+	}
+	return []redis.Credentials{c.credentials}
+}
+
 // openOwn gives the client a lane of its own, in the state that it has asked for.
 func (c *client) openOwn() {
 	l := &lane{proxy: c.proxy, client: c, identity: c.identity, used: true}
-	first, credentials, needsPassword := c.id == 0, c.credentials, false
+	first, logins, needsPassword := c.id == 0, c.logins(), false
 	c.paused = true
 	l.open(func(ctx context.Context, conn *redis.Conn) error {
-		err := greet(ctx, conn, l.identity, credentials, "")
+		err := greet(ctx, conn, l.identity, logins, "")
 		if needsPassword = first && err != nil && strings.HasPrefix(err.Error(), "NOAUTH"); needsPassword {
 			return nil
 		}
@@ -123,10 +117,10 @@ func (c *client) joinShared() bool {
 }
 
 func (p *Proxy) openShared(l *lane, opener *client) {
-	credentials, facts := opener.credentials, p.facts
+	logins, facts := opener.logins(), p.facts
 	var found rights
 	l.open(func(ctx context.Context, conn *redis.Conn) (err error) {
-		if err = greet(ctx, conn, l.identity, credentials, command.Internal+":shared"); err == nil {
+		if err = greet(ctx, conn, l.identity, logins, command.Internal+":shared"); err == nil {
 			found, err = p.tryRights(ctx, conn, facts, cmp.Or(l.user, "default"))
 		}
 		return err
@@ -138,37 +132,4 @@ func (p *Proxy) openShared(l *lane, opener *client) {
 		}
 		l.admit()
 	})
-}
-
-// tryRights runs each command that the proxy adds, on a key that does not exist.
-func (p *Proxy) tryRights(ctx context.Context, conn *redis.Conn, facts *redis.Facts, user string) (rights, error) {
-	const key = command.Internal + ":none"
-	conn.Send("MULTI")
-	conn.Send("EXEC")
-	conn.Send("EXISTS", key)
-	conn.Send("SCAN", "0", "COUNT", "1")
-	conn.Out, conn.Sent = resp.AppendBulk(append(conn.Out, facts.ReadExpiry...), key), conn.Sent+1
-	for _, probe := range command.ProbeCommands {
-		conn.Send(append([]string{probe.Name, key}, probe.Sample...)...)
-	}
-	replies, err := conn.Exchange(ctx)
-	if err != nil {
-		return rights{}, err
-	}
-	r := rights{probes: true, multi: !replies[0].IsError() && !replies[1].IsError(), internal: !replies[2].IsError() && !replies[3].IsError()}
-	for i, reply := range replies[4:] {
-		// A user may well be denied this key and still read its own.
-		denied := bytes.HasPrefix(reply, []byte("-NOPERM")) && !bytes.Contains(reply, []byte("to access"))
-		r.probes = r.probes && !denied && (i > 0 || !facts.Before7 || !reply.IsError() || bytes.Contains(reply, []byte("to access")))
-	}
-	if !r.internal {
-		// The same goes for keys that it may write and not read, so ask.
-		err = p.withHelper(func(own *redis.Conn) error {
-			own.Send("ACL", "GETUSER", user)
-			replies, err := own.Exchange(ctx)
-			r.probes = r.probes && err == nil && !bytes.Contains(replies[0], []byte("%W~"))
-			return err
-		})
-	}
-	return r, err
 }

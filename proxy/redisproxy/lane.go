@@ -45,8 +45,13 @@ func (l *lane) idle() bool {
 	return l.socket != nil && l.reads == nil && l.writes == nil && len(l.sent) == 0 && l.proxy.turnLane != l
 }
 
-func (l *lane) crowded() bool {
-	return l.writes != nil && len(l.writes.buf) > flightSize || l.reads != nil && len(l.reads.buf) > flightSize
+// crowded reports whether a client's next command must wait for room. Writes that
+// wait for their turn do not hold up the reads of others.
+func (l *lane) crowded(c *client, writes bool) bool {
+	if f := l.writes; f != nil && (writes || c.writesIn == f.number) {
+		return len(f.buf) > flightSize
+	}
+	return l.reads != nil && len(l.reads.buf) > flightSize
 }
 
 func (l *lane) flight(c *client, writes bool) *flight {
@@ -152,6 +157,9 @@ func (l *lane) handleAll() error {
 		if n == 0 {
 			return err
 		}
+		if l.client != nil && l.hoistPush(l.taken+start, n) {
+			continue
+		}
 		if l.client != nil && l.pushed(input[start:start+n]) {
 			if start == 0 {
 				l.taken += n
@@ -183,6 +191,9 @@ func (l *lane) handleAll() error {
 
 func (l *lane) answer(f *flight, s *slot) {
 	c, r := s.client, s.split(l.replies)
+	if c != nil && len(l.replies) > 1 {
+		c.reviseRights(s, r)
+	}
 	if c != nil && f.number != 0 && !c.held {
 		c.held, l.proxy.held = true, append(l.proxy.held, c)
 	}
@@ -254,13 +265,8 @@ func (c *client) lose(l *lane) {
 	if c.shared == l {
 		c.shared = nil
 	}
-	switch {
-	case c.own != nil && c.own != l && (c.at != l || c.pending == 0) && c.waiter == nil:
-	case c.held || c.socket.Unsent() == 0:
-		c.close()
-	default:
+	if c.own == nil || c.own == l || c.at == l && c.pending > 0 || c.waiter != nil {
 		// It still gets what the store said last, such as why it closed.
-		c.flush()
-		c.close()
+		c.closeSoon()
 	}
 }

@@ -36,10 +36,8 @@ func finishListing(l *lane, s *slot, r replies) {
 	c, reply := s.client, r.main
 	switch name := s.command.Name; {
 	case reply.IsError():
-	case name == "dbsize" && len(r.post) > 0:
-		reply = resp.AppendInt(nil, max(reply.Int()-r.post[0].Int(), 0))
-	case name == "dbsize" && l.db == 0:
-		reply = resp.AppendInt(nil, max(reply.Int()-1, 0))
+	case name == "dbsize":
+		reply = resp.AppendInt(nil, max(reply.Int()-l.internalKeys(l.db, r), 0))
 	case !command.IsInternal(reply):
 	case name == "scan":
 		keys := reply.List()[1]
@@ -49,7 +47,7 @@ func finishListing(l *lane, s *slot, r replies) {
 		if keys[0].IsList() {
 			keys = keys[0].List()[1].List()
 		}
-		i := slices.IndexFunc(keys, func(key resp.Reply) bool { return !command.IsInternal(key) })
+		i := slices.IndexFunc(keys, func(key resp.Reply) bool { return !key.IsError() && !command.IsInternal(key) })
 		if i < 0 {
 			c.replyNull("$-1\r\n")
 			return
@@ -59,6 +57,18 @@ func finishListing(l *lane, s *slot, r replies) {
 		reply = visible(reply)
 	}
 	c.reply(reply)
+}
+
+// internalKeys returns how many keys of a database are the sidecar's. Where
+// countInternal has not told, it takes the one that is always there.
+func (l *lane) internalKeys(db uint32, r replies) int64 {
+	switch {
+	case db == l.db && len(r.post) > 0 && !r.post[0].IsError():
+		return r.post[0].Int()
+	case db == 0:
+		return 1
+	}
+	return 0
 }
 
 // visible returns a list of keys, or of libraries, without the sidecar's.

@@ -22,7 +22,6 @@ import (
 
 	"github.com/outrigger/outrigger/capture"
 	"github.com/outrigger/outrigger/internal/redis"
-	"github.com/outrigger/outrigger/internal/redis/command"
 	"github.com/outrigger/outrigger/internal/redis/script"
 	"github.com/outrigger/outrigger/proxy/loop"
 )
@@ -62,6 +61,8 @@ type Proxy struct {
 
 	clients map[*client]struct{}
 	shared  map[identity]*lane
+	// newestLogins has what the store last accepted for each user.
+	newestLogins map[string]redis.Credentials
 
 	// ready are clients that can go on, and dirty those with output. unsent are
 	// lanes with reads to send. Each is listed once, which bounds the lists.
@@ -91,6 +92,7 @@ func New(config Config) (*Proxy, error) {
 	p := &Proxy{
 		Config: config, loop: l, scripts: script.NewCache(config.ScriptDir),
 		clients: map[*client]struct{}{}, shared: map[identity]*lane{}, scratch: make([]byte, readSize),
+		newestLogins: map[string]redis.Credentials{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.pumpFunc = p.pump
@@ -154,7 +156,7 @@ func (p *Proxy) admit(conn net.Conn) {
 		}
 	}
 	c := &client{proxy: p, remote: conn.RemoteAddr(), local: conn.LocalAddr(), born: time.Now(), identity: identity{protocol: 2}}
-	fd, err := loop.Detach(conn)
+	fd, err := p.loop.Detach(conn)
 	if err != nil {
 		p.Logger.Error().Err(err).Msg("cannot accept a client")
 		return
@@ -256,36 +258,4 @@ func (p *Proxy) withHelper(f func(*redis.Conn) error) (err error) {
 			return err
 		}
 	}
-}
-
-var ping = []byte("*1\r\n$4\r\n" + command.Quiet("ping") + "\r\n")
-
-// keepHouse closes own lanes that are no longer needed, and keeps the store from
-// closing as idle those whose client is busy elsewhere.
-func (p *Proxy) keepHouse() {
-	p.refresh()
-	keepAlive := func(l *lane) {
-		if p.facts.ClosesIdle && l != nil && l.idle() && !l.used && !l.inMulti {
-			l.flight(nil, false).add(slot{silent: true}, ping)
-			l.used = true
-		}
-	}
-	for c := range p.clients {
-		if own := c.own; own != nil && !own.used && own.idle() && c.shared != nil && c.shared.socket != nil && !c.keepsOwn() {
-			own.client, c.own = nil, nil
-			own.close(nil)
-		} else if c.active || c.waiter != nil {
-			keepAlive(c.own)
-			keepAlive(c.shared)
-		}
-	}
-	for c := range p.clients {
-		if c.active = false; c.own != nil {
-			c.own.used = false
-		}
-	}
-	for _, l := range p.shared {
-		l.used = false
-	}
-	p.pump()
 }

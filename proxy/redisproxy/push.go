@@ -81,6 +81,25 @@ func (l *lane) pushed(r resp.Reply) bool {
 	return len(l.sent) == 0
 }
 
+// hoistPush passes on and removes a push from inside the array at l.in[at:]. Older
+// stores put one there when a command of a transaction causes it, and it would
+// otherwise be taken for that command's reply.
+func (l *lane) hoistPush(at, size int) bool {
+	if l.protocol != 3 || !l.inMulti || l.in[at] != '*' {
+		return false
+	}
+	for items := resp.Reply(l.in[at : at+size]).Items(); len(items) > 0; {
+		if item := items.Next(); item[0] == '>' {
+			l.client.mute = false
+			l.client.push(item)
+			end := at + size - len(items)
+			l.in = slices.Delete(l.in, end-len(item), end)
+			return true
+		}
+	}
+	return false
+}
+
 var (
 	quietLine  = regexp.MustCompile(`^\S+ \[.*?\] "[a-z][A-Z]+"`)
 	scriptLine = regexp.MustCompile(`(?i)^\S+ \[.*?\] "(eval|fcall|script)`)

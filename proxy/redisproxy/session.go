@@ -15,6 +15,8 @@ type session struct {
 	known bool
 	// sticky has set something, such as tracking, that its own lane must apply to all commands.
 	sticky bool
+	// waitsAlone may not write the stand-in for WAIT, so it has become sticky instead.
+	waitsAlone bool
 	// unshared could not open a shared lane.
 	unshared bool
 
@@ -93,6 +95,7 @@ func (c *client) become(l *lane, name string, args [][]byte) {
 		if c.user = string(user); c.user == "default" {
 			c.user = ""
 		}
+		c.proxy.newestLogins[c.user] = c.credentials
 	}
 	switch name {
 	case "select":
@@ -143,13 +146,15 @@ var (
 // waitForReplicas handles WAIT and WAITAOF, which are about one connection's
 // writes. The client's were on another, so a write on its own stands in for them.
 func (c *client) waitForReplicas(r *request) bool {
-	if c.sticky || c.tx != nil {
+	if c.waitsAlone || c.tx != nil || c.written == 0 && !c.held && c.pending == 0 {
 		return c.forwardAlone(r)
 	}
 	return c.alone(r, slot{pre: 2, finish: func(_ *lane, s *slot, r replies) {
-		// From now on its writes take its own lane, and need no stand-in.
-		switch c.sticky = true; {
-		case !r.pre[0].IsError() || r.main.IsError() || c.written == 0:
+		if r.pre[0].IsError() {
+			c.waitsAlone, c.sticky = true, true
+		}
+		switch {
+		case !c.waitsAlone || r.main.IsError():
 			c.reply(r.main)
 		case s.command.Name == "wait":
 			c.reply(resp.AppendInt(nil, 0))

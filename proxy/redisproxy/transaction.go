@@ -42,7 +42,7 @@ func (c *client) lookAhead(input []byte) (o outlook) {
 			return o
 		}
 		o.writes = o.writes || next.Kind != command.Read
-		o.functions = o.functions || next.Name == "fcall"
+		o.functions = o.functions || next.Name == "fcall" || next.Name == "fcall_ro"
 	}
 	return o
 }
@@ -62,14 +62,14 @@ func (c *client) multi(r *request) bool {
 	if o.functions && !c.shadowsReady() {
 		return false
 	}
-	l := c.moveTo(c.shared)
+	l := c.moveTo(c.shared, o.writes)
 	if l == nil {
 		return false
 	}
 	c.enqueue(l, o.writes).add(slot{client: c, command: r.command, silent: c.mute, finish: finishMulti}, r.Raw)
 	// Nothing may come between its commands, so none of them may wait.
 	c.whole = transaction{lane: l, db: c.db}
-	for c.tx, c.skipReply = &c.whole, false; c.tx != nil && !c.closed; {
+	for c.tx = &c.whole; c.tx != nil && !c.closed; {
 		n, _ := c.parser.Parse(r.after)
 		next := request{Request: c.parser.Request, after: r.after[n:]}
 		if r.after = next.after; len(next.Args) > 0 {

@@ -33,6 +33,9 @@ type turns struct {
 	earlier   snapshot
 	wakeFunc  func()
 	refusedAt time.Time
+	// pause is set until a CLIENT PAUSE ends, at pausedUntil.
+	pause       *time.Timer
+	pausedUntil time.Time
 
 	// Scratch space.
 	call        command.Call
@@ -54,7 +57,7 @@ func (p *Proxy) intend(db uint32, key []byte) { p.intent.Add(db, key) }
 
 func (p *Proxy) startTurn() {
 	for p.turn == nil {
-		if len(p.queue) == 0 || !p.Capture.Gate.Enter(p.wakeFunc) {
+		if len(p.queue) == 0 || p.pause != nil || !p.Capture.Gate.Enter(p.wakeFunc) {
 			p.Capture.Gate.Leave()
 			return
 		}
@@ -68,6 +71,16 @@ func (p *Proxy) startTurn() {
 		} else {
 			p.launch(nil)
 		}
+	}
+}
+
+// pauseWrites starts no turn before a time.
+func (p *Proxy) pauseWrites(until time.Time) {
+	if p.pause != nil {
+		p.pause.Stop()
+	}
+	if p.pause, p.pausedUntil = nil, until; time.Until(until) > 0 {
+		p.pause = time.AfterFunc(time.Until(until), func() { p.later(func() { p.pauseWrites(p.pausedUntil) }) })
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 type waits struct {
 	// waiters are in the order in which they began to wait.
 	waiters map[change.Key][]*waiter
-	// available is how many elements the turn has added to keys that have waiters.
+	// available is, for keys that have waiters, how many new elements no attempt
+	// has been sent for. Too many costs a vain attempt; too few would strand a waiter.
 	available map[change.Key]int
 	// anyWaiter lets apply skip its report. It changes only during a turn, or to false.
 	anyWaiter atomic.Bool
@@ -28,8 +29,6 @@ func adds(op change.Op) int {
 	switch op {
 	case change.LPush, change.RPush, change.ZAdd, change.ZAddGT, change.ZAddLT, change.ZIncrBy, change.ZIncrByFloat, change.GeoAdd:
 		return 1
-	case change.LPop, change.RPop:
-		return -1
 	case change.Replace, change.Image, change.Del, change.XAdd, change.StreamCommand:
 		return plenty
 	default:
@@ -70,8 +69,8 @@ func (p *Proxy) unlist(w *waiter) {
 			p.waiters[key] = slices.Delete(queue, at, at+1)
 		}
 		// It may have been woken for this key, and taken from another or failed.
-		if w.served && p.waiters[key] != nil && (len(w.keys) > 1 || w.request.command.Rule.Creates > 0) {
-			p.available[key] = max(p.available[key], 1)
+		if w.served && (len(w.keys) > 1 || w.spurned) {
+			p.offer(key, 1)
 		}
 	}
 	p.anyWaiter.Store(len(p.waiters) > 0)
@@ -83,41 +82,68 @@ func (p *Proxy) noteChange(c *change.Change) {
 		return
 	}
 	if n := adds(c.Op); n != 0 && p.waiters[change.Key{DB: c.DB, Name: string(c.Key)}] != nil {
-		key := change.KeyOf(c)
+		p.offer(change.KeyOf(c), n)
+	}
+}
+
+func (p *Proxy) offer(key change.Key, n int) {
+	if p.waiters[key] != nil {
 		p.available[key] = min(max(p.available[key]+n, 0), plenty)
 	}
 }
 
+// wakeAvailable has waiters attempt to take what is available. An attempt that is
+// at the store may have come too early, so during a turn that is left to its end.
 func (p *Proxy) wakeAvailable() {
-	for key, n := range p.available {
-		p.wake(key, n)
+	if p.turn != nil {
+		return
 	}
-	clear(p.available)
+	for key, n := range p.available {
+		if p.available[key] = p.wake(key, n); p.available[key] == 0 {
+			delete(p.available, key)
+		}
+	}
 }
 
-// wake has the first waiters for a key attempt to take n elements.
-func (p *Proxy) wake(key change.Key, n int) {
-	queue := p.waiters[key]
+// wake has the first waiters for a key attempt to take n elements. Only one lane
+// keeps them in order, so it returns how many are left for a later turn.
+func (p *Proxy) wake(key change.Key, n int) (later int) {
+	// The key's type is not known here, so its lists' and sorted sets' waiters are counted apart.
+	var lanes [2]*lane
+	left, queue := [2]int{n, n}, p.waiters[key]
 	for i, w := range queue {
-		if n <= 0 {
-			return
+		kind := 0
+		if w.request.command.Name[1] == 'z' {
+			kind = 1
 		}
-		if w.attempts == 0 {
-			w.attempt(max(n/(len(queue)-i), 1))
-			n -= max(w.attempts-1, 1)
+		switch {
+		case w.readsStream():
+			if w.attempts == 0 && n > 0 {
+				w.attempt(1)
+			}
+		case left[kind] <= 0:
+		case lanes[kind] != nil && lanes[kind] != w.lane():
+			later, left[kind] = left[kind], 0
+		default:
+			if lanes[kind] = w.lane(); w.attempts == 0 {
+				w.attempt(max(left[kind]/(len(queue)-i), 1))
+				left[kind] -= max(w.attempts-1, 1)
+			}
 		}
 	}
+	return later
 }
 
 // serveAfter puts the attempts of waiters right behind a push, where Redis would
 // serve them, so that no later command can take the elements first.
 func (p *Proxy) serveAfter(l *lane, r *request) {
-	n := len(r.Args) - 2
-	for _, w := range p.waiters[change.Key{DB: l.db, Name: string(r.Args[r.command.Rule.Creates])}] {
+	n, name := len(r.Args)-2, r.Args[r.command.Rule.Creates]
+	for _, w := range p.waiters[change.Key{DB: l.db, Name: string(name)}] {
 		if n == 0 || w.lane() != l {
 			return
 		}
 		if w.attempts == 0 {
+			w.follows = &w.keys[slices.IndexFunc(w.keys, func(key change.Key) bool { return key.Name == string(name) })]
 			w.attempt(1)
 			n--
 		}
@@ -140,8 +166,9 @@ func (p *Proxy) Applied(steps []merge.Step) {
 	if len(added) > 0 {
 		p.later(func() {
 			for key, n := range added {
-				p.wake(key, n)
+				p.offer(key, n)
 			}
+			p.wakeAvailable()
 		})
 	}
 }
