@@ -25,6 +25,9 @@ type libraries struct {
 	// The shadows were last checked at checkedAt, after checked changes.
 	checked   atomic.Uint64
 	checkedAt atomic.Int64
+	// shadows has the shadow of each library's code, as of dialect. They are costly to make at every check.
+	shadows map[string]string
+	dialect script.Dialect
 }
 
 // LibrariesChanged notes that the shadows are out of date.
@@ -38,7 +41,7 @@ func (s *Server) ShadowsFresh() bool {
 
 // Dialect returns what the wrapper around scripts must know of the store.
 func (f *Facts) Dialect() script.Dialect {
-	d := script.Dialect{Commands: f.Commands, TouchedKey: TouchedKey}
+	d := script.Dialect{Commands: f.Commands, PositionsKey: PositionsKey, TouchedKey: TouchedKey}
 	if f.Before7 {
 		d.Expiry = ExpiryInLua
 	}
@@ -55,12 +58,7 @@ func (s *Server) ShadowLibraries(ctx context.Context, c *Conn) error {
 	if err != nil {
 		return err
 	}
-	wanted := map[string]string{}
-	for name, code := range loaded {
-		if !command.IsInternal([]byte(name)) {
-			wanted[script.ShadowPrefix+name] = script.Shadow(s.Facts().Dialect(), name, code)
-		}
-	}
+	wanted := l.shadowsOf(s.Facts().Dialect(), loaded)
 	for name, code := range loaded {
 		if command.IsInternal([]byte(name)) && wanted[name] != code {
 			c.Send("FUNCTION", "DELETE", name)
@@ -77,6 +75,23 @@ func (s *Server) ShadowLibraries(ctx context.Context, c *Conn) error {
 	l.checked.Store(changes)
 	l.checkedAt.Store(int64(clock.Wall()))
 	return nil
+}
+
+// shadowsOf returns the code of the shadows that some libraries need, by name.
+func (l *libraries) shadowsOf(d script.Dialect, loaded map[string]string) map[string]string {
+	byName, byCode := map[string]string{}, map[string]string{}
+	for name, code := range loaded {
+		if command.IsInternal([]byte(name)) {
+			continue
+		}
+		shadow, ok := l.shadows[code]
+		if !ok || l.dialect != d {
+			shadow = script.Shadow(d, name, code)
+		}
+		byName[script.ShadowPrefix+name], byCode[code] = shadow, shadow
+	}
+	l.shadows, l.dialect = byCode, d
+	return byName
 }
 
 // Libraries returns the code of each library, shadows included, by name.

@@ -2,6 +2,7 @@ package redisproxy
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/outrigger/outrigger/internal/redis"
@@ -16,6 +17,10 @@ var noScript = strings.Repeat("0", 40)
 
 // eval sends the wrapped form of a script.
 func (c *client) eval(r *request) bool {
+	// Stores before 7.0 do not say where a script's keys are.
+	if keys, _ := declaredKeys(r); c.proxy.facts.Before7 && slices.ContainsFunc(keys, command.IsInternal) {
+		return c.refuse("ERR keys that contain " + command.Internal + " belong to Outrigger")
+	}
 	l := c.lane(r)
 	if l == nil {
 		return false
@@ -27,6 +32,9 @@ func (c *client) eval(r *request) bool {
 		s = p.scripts.Find(p.facts.Dialect(), r.Args[1])
 	} else {
 		s = p.scripts.Add(p.facts.Dialect(), r.Args[1])
+	}
+	if s != nil && s.SetsDeadlines {
+		p.Server.Deadlines.Expect(c.database())
 	}
 	switch {
 	case s == nil:
@@ -46,7 +54,7 @@ func (c *client) fcall(r *request) bool {
 	}
 	l := c.lane(r)
 	if l != nil {
-		c.call(l, r, slot{finish: finishScript}, "fcall", script.ShadowPrefix+string(r.Args[1]))
+		c.call(l, r, slot{finish: finishScript}, r.command.Name, script.ShadowPrefix+string(r.Args[1]))
 	}
 	return l != nil
 }
@@ -79,23 +87,45 @@ func (c *client) shadowsReady() bool {
 	return false
 }
 
+// declaredKeys returns a script's keys, and whether the store will accept their number.
+func declaredKeys(r *request) (keys [][]byte, valid bool) {
+	n, ok := resp.ParseInt(r.Args[2])
+	if !ok || n < 0 || n > int64(len(r.Args)-3) {
+		return nil, false
+	}
+	return r.Args[3:][:n], true
+}
+
 // call sends a script or function with the request's keys and arguments.
 func (c *client) call(l *lane, r *request, s slot, name, what string) {
 	var f *flight
+	keys, valid := declaredKeys(r)
 	if s.writes = s.finish != nil && !strings.HasSuffix(name, "_ro"); s.writes {
 		var w *writes
 		f, w = c.writesFor(l)
-		n, _ := resp.ParseInt(r.Args[2])
-		for _, key := range r.Args[3:][:max(min(n, int64(len(r.Args)-3)), 0)] {
+		for _, key := range keys {
 			w.intent.Add(c.database(), key)
 		}
 	} else {
 		f = c.enqueue(l, false)
 	}
+	count, wrapped := len(r.Args), s.script != nil && valid
+	if wrapped {
+		count++
+	}
+	if wrapped && !s.script.Loaded {
+		// The wrapper would change the words of a syntax error.
+		f.buf, s.pre = resp.AppendCommand(f.buf, command.Quiet(name), s.script.Inert(), "0"), 1
+	}
 	start := len(f.buf)
-	f.buf = resp.AppendBulk(resp.AppendBulk(resp.AppendArray(f.buf, len(r.Args)), name), what)
+	f.buf = resp.AppendBulk(resp.AppendBulk(resp.AppendArray(f.buf, count), name), what)
 	for _, arg := range r.Args[2:] {
 		f.buf = resp.AppendBulk(f.buf, arg)
+	}
+	if wrapped && c.proxy.Server.Deadlines.Expected(c.database()) {
+		f.buf = resp.AppendBulk(f.buf, script.Timed)
+	} else if wrapped {
+		f.buf = resp.AppendBulk(f.buf, script.Untimed)
 	}
 	s.client, s.command, s.silent, s.raw = c, r.command, c.mute, f.buf[start:]
 	f.add(s)
@@ -107,18 +137,22 @@ func finishScript(l *lane, s *slot, r replies) {
 	if s.script != nil {
 		wrapped, own = s.script.WrappedSHA, s.script.SHA
 		s.script.Loaded = s.script.Loaded || !r.main.IsError() || command.IsInternal(r.main)
-		if bytes.HasPrefix(r.main, []byte("-NOSCRIPT")) {
+		broken := len(r.pre) > 0 && !s.script.Loaded && bytes.HasPrefix(r.pre[0], []byte("-ERR "))
+		if broken {
+			r.main = r.pre[0]
+		}
+		if broken || bytes.HasPrefix(r.main, []byte("-NOSCRIPT")) {
 			p.scripts.Drop(s.script)
 		}
 	}
-	record, reply := script.Unwrap(r.main, wrapped, own)
+	record, reply := p.reader.Unwrap(r.main, wrapped, own)
 	if s.writes {
 		if err := p.reader.Each(record, p.facts.Commands, l.db, p.captureCall); err != nil {
 			p.Logger.Error().Err(err).Msg("the script's keys will be settled")
 			p.effects.Unclear = append(p.effects.Unclear, p.turn.intent.Keys()...)
 		}
 	}
-	if reply == nil {
+	if len(reply) == 0 {
 		c.replyNull("$-1\r\n")
 	} else {
 		c.reply(reply)
@@ -152,6 +186,11 @@ func (c *client) script(r *request) bool {
 		return c.forward(r)
 	}
 	s := p.scripts.Add(p.facts.Dialect(), r.Args[2])
+	if s.Wrapped == s.Inert() {
+		// It cannot compile, and the store says why.
+		p.scripts.Drop(s)
+		return c.forwardWith(r, slot{}, resp.AppendCommand(nil, "SCRIPT", "LOAD", s.Wrapped))
+	}
 	load := resp.AppendCommand(nil, command.Quiet("script"), "LOAD", s.Wrapped)
 	return c.forwardWith(r, slot{script: s, post: 1, finish: finishLoad}, r.Raw, load)
 }
@@ -166,4 +205,14 @@ func finishLoad(l *lane, s *slot, r replies) {
 		p.Logger.Warn().Err(err).Msg("cannot save a script; after a restart its EVALSHA will get NOSCRIPT")
 	}
 	s.client.reply(r.main)
+}
+
+// dumpLibraries handles FUNCTION DUMP.
+func (c *client) dumpLibraries(r *request) bool {
+	return c.forwardWith(r, slot{finish: func(_ *lane, _ *slot, r replies) {
+		if !r.main.IsError() {
+			r.main = resp.AppendBulk(nil, script.WithoutShadows(r.main.Text()))
+		}
+		c.reply(r.main)
+	}}, r.Raw)
 }

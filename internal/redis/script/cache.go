@@ -1,12 +1,11 @@
 package script
 
 import (
-	"crypto/sha1" //nolint:gosec // it is how Redis names scripts
+	"crypto/sha1"
 	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -25,84 +24,103 @@ type Script struct {
 	Wrapped         string
 	// Loaded says that the store has been sent the wrapped form.
 	Loaded bool
+	// SetsDeadlines says that it spells out a command such as EXPIRE.
+	SetsDeadlines bool
 
 	source  string
 	dialect Dialect
 }
 
+// Inert returns a script that runs nothing, for which the store words a syntax error as it would for this one.
+func (s *Script) Inert() string { return inert(s.source) }
+
+func (s *Script) size() int { return len(s.source) + len(s.Wrapped) }
+
+// A name is a SHA in hexadecimal. As an array it is a key that needs no allocation.
+type name [2 * sha1.Size]byte
+
 // A Cache has the scripts that clients have sent. It is for one goroutine.
 type Cache struct {
 	dir     string
-	scripts *simplelru.LRU[string, *Script]
+	scripts *simplelru.LRU[name, *Script]
 	size    int
 }
 
 // NewCache returns a cache that saves scripts in a folder.
 func NewCache(dir string) *Cache {
 	c := &Cache{dir: dir}
-	c.scripts, _ = simplelru.NewLRU(maxScripts, func(_ string, s *Script) { c.size -= len(s.source) })
+	c.scripts, _ = simplelru.NewLRU(maxScripts, func(_ name, s *Script) { c.size -= s.size() })
 	return c
 }
 
-func digest(source []byte) string {
-	sum := sha1.Sum(source) //nolint:gosec // see the import
-	return hex.EncodeToString(sum[:])
+func digest(source []byte) (sha name) {
+	sum := sha1.Sum(source)
+	hex.Encode(sha[:], sum[:])
+	return sha
 }
 
 // Add returns the script with some source.
 func (c *Cache) Add(d Dialect, source []byte) *Script {
-	sha := digest(source)
-	s, ok := c.scripts.Get(sha)
+	key := digest(source)
+	s, ok := c.scripts.Get(key)
 	if !ok {
-		s = &Script{SHA: sha, source: string(source)}
-		for c.size += len(source); c.size > maxBytes && c.scripts.Len() > 0; {
-			c.scripts.RemoveOldest()
-		}
-		c.scripts.Add(sha, s)
+		s = &Script{SHA: string(key[:]), source: string(source)}
+		c.size += s.size()
+		c.scripts.Add(key, s)
 	}
-	return s.in(d)
+	return c.in(d, s)
 }
 
 // Find returns the script with a SHA, or nil.
 func (c *Cache) Find(d Dialect, sha []byte) *Script {
-	if s, ok := c.scripts.Get(string(sha)); ok {
-		return s.in(d)
-	}
-	name := strings.ToLower(string(sha))
-	if s, ok := c.scripts.Get(name); ok {
-		return s.in(d)
-	}
-	if _, err := hex.DecodeString(name); err != nil {
+	if len(sha) != len(name{}) {
 		return nil
 	}
-	source, err := os.ReadFile(filepath.Join(c.dir, name)) //nolint:gosec // the name is hexadecimal
-	if err != nil || digest(source) != name {
+	if s, ok := c.scripts.Get(name(sha)); ok {
+		return c.in(d, s)
+	}
+	sum, err := hex.DecodeString(string(sha))
+	if err != nil {
+		return nil
+	}
+	lower := hex.EncodeToString(sum)
+	if s, ok := c.scripts.Get(name([]byte(lower))); ok {
+		return c.in(d, s)
+	}
+	source, err := os.ReadFile(filepath.Join(c.dir, lower))
+	if err != nil || digest(source) != name([]byte(lower)) {
 		return nil
 	}
 	return c.Add(d, source)
 }
 
-func (s *Script) in(d Dialect) *Script {
-	if s.dialect != d {
-		wrapped := Wrap(d, s.source)
-		s.Loaded = s.Loaded && wrapped == s.Wrapped
-		s.dialect, s.Wrapped, s.WrappedSHA = d, wrapped, digest([]byte(wrapped))
+// in makes the most recently used script fit a dialect.
+func (c *Cache) in(d Dialect, s *Script) *Script {
+	if s.dialect == d {
+		return s
+	}
+	old := s.Wrapped
+	s.Wrapped, s.SetsDeadlines = wrap(d, s.source)
+	sha := digest([]byte(s.Wrapped))
+	s.dialect, s.WrappedSHA, s.Loaded = d, string(sha[:]), s.Loaded && s.Wrapped == old
+	for c.size += len(s.Wrapped) - len(old); c.size > maxBytes && c.scripts.Len() > 1; {
+		c.scripts.RemoveOldest()
 	}
 	return s
 }
 
 // Save keeps a script through a restart of the sidecar, as the store would.
 func (c *Cache) Save(s *Script) error {
-	name := filepath.Join(c.dir, s.SHA)
-	if _, err := os.Stat(name); err == nil {
+	path := filepath.Join(c.dir, s.SHA)
+	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(c.dir, 0o700), renameio.WriteFile(name, []byte(s.source), 0o600))
+	return errors.Join(os.MkdirAll(c.dir, 0o700), renameio.WriteFile(path, []byte(s.source), 0o600))
 }
 
 // Drop forgets a script that the store does not have.
 func (c *Cache) Drop(s *Script) {
-	c.scripts.Remove(s.SHA)
+	c.scripts.Remove(name([]byte(s.SHA)))
 	_ = os.Remove(filepath.Join(c.dir, s.SHA)) // most were never saved
 }
 

@@ -2,9 +2,9 @@ package script
 
 import (
 	"bytes"
-	"encoding/hex"
+	"errors"
 	"fmt"
-	"strconv"
+	"net/url"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -16,63 +16,69 @@ import (
 // marker stands on both sides of the record inside an error.
 const marker = "~" + command.Internal + "~"
 
+// A Reader takes apart the replies of wrapped scripts. The zero Reader is ready.
+//
+// A reply is a record, a list of a record and the script's result, or an error
+// with a record in it. A record is one MessagePack array:
+//
+//	+--------+-------------------------------------------------------------+
+//	| result | for each write: [0, pre, post] count, expiry, reply, args... |
+//	+--------+-------------------------------------------------------------+
+//
+// pre and post are lists of the replies to probes. false stands for what is absent.
+type Reader struct {
+	call        command.Call
+	result, buf []byte
+}
+
 // Unwrap splits the reply of a wrapped script into the record of its writes, and
-// the reply that the script itself gave. A reply of nil is a null. An error calls
-// the script by its own name, not by wrapped.
-func Unwrap(r resp.Reply, wrapped, own string) (record []byte, reply resp.Reply) {
-	if !r.IsError() {
-		items := r.Items()
-		if record = items.Next().Text(); len(items) == 0 {
-			return record, nil
-		}
+// the reply that the script itself gave, which is valid until the next call. A
+// reply of nil is a null. An error calls the script by its own name, not by wrapped.
+func (r *Reader) Unwrap(whole resp.Reply, wrapped, own string) (record []byte, reply resp.Reply) {
+	switch {
+	case whole.IsError():
+		return unwrapError(whole.Text(), wrapped, own)
+	case whole.IsList():
+		items := whole.Items()
+		record = items.Next().Text()
 		return record, resp.Reply(items)
 	}
-	text := r.Text()
+	record = whole.Text()
+	_, rest, err := msgp.ReadArrayHeaderBytes(record)
+	if err != nil || isAbsent(rest) {
+		return record, nil
+	}
+	r.result, _, _ = appendReply(r.result[:0], rest) // Each reports a record that is unreadable
+	return record, r.result
+}
+
+func unwrapError(text []byte, wrapped, own string) (record []byte, reply resp.Reply) {
 	if end := bytes.LastIndex(text, []byte(marker)); end > 0 {
 		start := max(bytes.LastIndex(text[:end], []byte(marker)), 0)
-		if fields := bytes.Split(text[min(start+len(marker), end):end], []byte(":")); len(fields) == 3 {
-			record, _ = hex.DecodeString(string(fields[2]))
+		if fields := bytes.SplitN(text[min(start+len(marker), end):end], []byte(":"), 3); len(fields) == 3 {
+			unescaped, _ := url.PathUnescape(string(fields[2])) // the wrapper escaped it
+			record = []byte(unescaped)
 			text = append(text[:start:start], text[end+len(marker):]...)
-			for _, chunk := range []string{"user_script:", "user_function:"} {
-				for _, after := range []string{".", ":"} {
-					text = bytes.ReplaceAll(text, []byte(chunk+string(fields[1])+after), []byte(chunk+string(fields[0])+after))
-				}
+			for _, place := range []string{"user_script:%s.", "user_script:%s:", "user_script: %s:", "user_function:%s.", "user_function:%s:"} {
+				text = bytes.ReplaceAll(text, fmt.Appendf(nil, place, fields[1]), fmt.Appendf(nil, place, fields[0]))
 			}
 		}
 	}
 	return record, resp.AppendError(nil, string(bytes.ReplaceAll(text, []byte(wrapped), []byte(own))))
 }
 
-// A Reader turns records into calls. The zero Reader is ready.
-//
-// A record is MessagePack: for each call its number of arguments, then
-// [index of a key, its expiry], the replies to the Pre probes, its own reply and
-// the replies to the Post probes (false where there are none), then the arguments.
-type Reader struct {
-	call command.Call
-	buf  []byte
-}
-
 // Each calls visit with every write in a record, of a script that began in a database.
 func (r *Reader) Each(record []byte, commands *command.Table, db uint32, visit func(*command.Call)) error {
-	for c := &r.call; len(record) > 0; {
-		n, rest, err := msgp.ReadIntBytes(record)
-		var parts [4]resp.Reply
-		if r.buf = r.buf[:0]; cap(r.buf) > 1<<20 {
-			r.buf = nil
-		}
-		for i := 0; i < len(parts) && err == nil; i++ {
-			start := len(r.buf)
-			r.buf, rest, err = appendReply(r.buf, rest)
-			parts[i] = r.buf[start:]
-		}
-		for c.Args = c.Args[:0]; len(c.Args) < n && err == nil; {
-			var arg []byte
-			arg, rest, err = readText(rest)
-			c.Args = append(c.Args, arg)
-		}
-		if record = rest; err != nil || n < 1 {
-			return fmt.Errorf("a script's record of its writes is unreadable: %w", err)
+	if len(record) == 0 {
+		return nil
+	}
+	_, rest, err := msgp.ReadArrayHeaderBytes(record)
+	if err == nil {
+		rest, err = msgp.Skip(rest)
+	}
+	for c := &r.call; len(rest) > 0 && err == nil; {
+		if rest, err = r.readCall(rest); err != nil {
+			break
 		}
 		if c.Command == nil || !c.Command.Is(c.Args) {
 			c.Command = commands.Lookup(c.Args)
@@ -83,106 +89,68 @@ func (r *Reader) Each(record []byte, commands *command.Table, db uint32, visit f
 			selected, _ := resp.ParseInt(c.Args[1])
 			db = uint32(selected)
 		case c.Command.Kind == command.Write:
-			c.DB, c.Pre, c.Reply, c.Post, c.Before = db, parts[1].List(), parts[2], parts[3].List(), change.None
-			if before := parts[0].Items(); int(before.Next().Int()) == c.Command.Rule.Creates {
-				c.Before = change.Expiry(before.Next().Int())
-			}
+			c.DB = db
 			visit(c)
 		}
+	}
+	if err != nil {
+		return fmt.Errorf("a script's record of its writes is unreadable: %w", err)
 	}
 	return nil
 }
 
-func readText(b []byte) (text, rest []byte, err error) {
-	if msgp.NextType(b) == msgp.StrType {
-		return msgp.ReadStringZC(b)
+func (r *Reader) readCall(b []byte) (rest []byte, err error) {
+	c := &r.call
+	if r.buf = r.buf[:0]; cap(r.buf) > 1<<20 || cap(c.Args) > 4096 {
+		r.buf, c.Args = nil, nil
 	}
-	var number msgp.Number
-	if rest, err = number.UnmarshalMsg(b); err != nil {
+	c.Args, c.Pre, c.Post, c.Before = c.Args[:0], c.Pre[:0], c.Post[:0], change.None
+	count, rest, err := msgp.ReadIntBytes(b)
+	if err == nil && count == 0 {
+		if c.Pre, rest, err = r.readProbes(c.Pre, rest); err == nil {
+			c.Post, rest, err = r.readProbes(c.Post, rest)
+		}
+		if err == nil {
+			count, rest, err = msgp.ReadIntBytes(rest)
+		}
+	}
+	if err != nil || count < 1 {
+		return nil, errors.Join(errors.New("a write has no arguments"), err)
+	}
+	before, rest, err := r.readReply(rest)
+	if err != nil {
+		return nil, err
+	}
+	if before[0] == ':' {
+		c.Before = change.Expiry(before.Int())
+	}
+	for c.Reply, rest, err = r.readReply(rest); len(c.Args) < count && err == nil; {
+		var arg []byte
+		if msgp.NextType(rest) == msgp.StrType {
+			arg, rest, err = msgp.ReadStringZC(rest)
+		} else {
+			start := len(r.buf)
+			r.buf, rest, err = appendNumber(r.buf, rest)
+			arg = r.buf[start:]
+		}
+		c.Args = append(c.Args, arg)
+	}
+	return rest, err
+}
+
+func (r *Reader) readReply(b []byte) (reply resp.Reply, rest []byte, err error) {
+	start := len(r.buf)
+	r.buf, rest, err = appendReply(r.buf, b)
+	return r.buf[start:], rest, err
+}
+
+func (r *Reader) readProbes(replies []resp.Reply, b []byte) (all []resp.Reply, rest []byte, err error) {
+	list, rest, err := r.readReply(b)
+	if err != nil {
 		return nil, nil, err
 	}
-	if f, isFloat := number.Float(); isFloat {
-		return strconv.AppendFloat(nil, f, 'g', 17, 64), rest, nil
+	for items := list.Items(); len(items) > 0; {
+		replies = append(replies, items.Next())
 	}
-	return []byte(number.String()), rest, nil
-}
-
-// appendReply turns a Lua value back into the reply that the store made it from.
-func appendReply(out, b []byte) (reply, rest []byte, err error) {
-	switch msgp.NextType(b) {
-	case msgp.NilType, msgp.BoolType:
-		return append(out, "_\r\n"...), b[1:], nil
-	case msgp.ArrayType:
-		n, rest, err := msgp.ReadArrayHeaderBytes(b)
-		for out = resp.AppendArray(out, int(n)); n > 0 && err == nil; n-- {
-			out, rest, err = appendReply(out, rest)
-		}
-		return out, rest, err
-	case msgp.MapType:
-		return appendTable(out, b)
-	case msgp.StrType:
-		text, rest, err := readText(b)
-		return resp.AppendBulk(out, text), rest, err
-	default:
-		text, rest, err := readText(b)
-		return append(append(append(out, ':'), text...), '\r', '\n'), rest, err
-	}
-}
-
-// appendTable converts a table that stands for a status, an error or a RESP3
-// type, or that is an array with nulls in it.
-func appendTable(out, b []byte) (reply, rest []byte, err error) {
-	n, rest, err := msgp.ReadMapHeaderBytes(b)
-	var items []resp.Reply
-	for ; n > 0 && err == nil; n-- {
-		var key []byte
-		var value resp.Reply
-		if key, rest, err = readText(rest); err != nil {
-			break
-		}
-		switch index, isIndex := resp.ParseInt(key); {
-		case string(key) == "map" || string(key) == "set":
-			value, rest, err = appendMembers(rest, string(key) == "map")
-			return append(out, value...), rest, err
-		case isIndex && index > 0:
-			for int64(len(items)) < index {
-				items = append(items, resp.Reply("_\r\n"))
-			}
-			items[index-1], rest, err = appendReply(nil, rest)
-		case string(key) == "err":
-			reply = []byte("-ERR\r\n")
-			rest, err = msgp.Skip(rest)
-		case reply == nil:
-			reply, rest, err = appendReply(nil, rest)
-		default:
-			rest, err = msgp.Skip(rest)
-		}
-	}
-	if reply != nil {
-		return append(out, reply...), rest, err
-	}
-	out = resp.AppendArray(out, len(items))
-	for _, item := range items {
-		out = append(out, item...)
-	}
-	return out, rest, err
-}
-
-// appendMembers converts the inner table of a RESP3 map, or of a set.
-func appendMembers(b []byte, isMap bool) (out, rest []byte, err error) {
-	if msgp.NextType(b) != msgp.MapType {
-		return appendReply(nil, b)
-	}
-	n, rest, err := msgp.ReadMapHeaderBytes(b)
-	if out = resp.AppendArray(nil, int(n)); isMap {
-		out[0] = '%'
-	}
-	for ; n > 0 && err == nil; n-- {
-		if out, rest, err = appendReply(out, rest); err == nil && isMap {
-			out, rest, err = appendReply(out, rest)
-		} else if err == nil {
-			rest, err = msgp.Skip(rest)
-		}
-	}
-	return out, rest, err
+	return replies, rest, nil
 }

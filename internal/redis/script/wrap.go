@@ -8,7 +8,6 @@ package script
 
 import (
 	_ "embed"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -20,78 +19,98 @@ import (
 // ShadowPrefix starts the names of wrapped libraries and their functions.
 const ShadowPrefix = command.Internal + "_"
 
+// A wrapped script takes one more argument, after its own, that says whether
+// its database may have deadlines. If not, it reads no expiries.
+const (
+	Timed   = "t"
+	Untimed = "u"
+)
+
 // A Dialect is what the wrapper must know of a store.
 type Dialect struct {
 	Commands *command.Table
 	// Expiry, if set, is Lua that returns the expiry of k, for lack of PEXPIRETIME.
-	Expiry     string
-	TouchedKey string
+	Expiry                   string
+	PositionsKey, TouchedKey string
 }
 
 //go:embed wrapper.lua.tmpl
 var wrapperSource string
 
-var wrapper = template.Must(template.New("").Parse(wrapperSource))
+var wrapper = template.Must(template.New("").Funcs(template.FuncMap{
+	"Internal": constant(command.Internal), "Marker": constant(marker), "Prefix": constant(ShadowPrefix), "Timed": constant(Timed),
 
-// parts are the template's inputs. None of them is the user's text.
+	"ReadsKey": constant(readsKey), "Creates": constant(creates), "ReadsAny": constant(readsAny), "Pairs": constant(pairs),
+	"CreatesSecond": constant(createsSecond), "Any": constant(writesAny), "Selects": constant(selects),
+	"Lists": constant(lists), "Refused": constant(refused), "Kinds": constant(kinds),
+
+	"OfKey": constant(command.OfKey), "OfArguments": constant(command.OfArguments), "OfFields": constant(command.OfFields),
+	"OfFirstEntry": constant(command.OfFirstEntry), "OfStream": constant(command.OfStream), "WordsWithin": constant(command.WordsWithin),
+}).Parse(wrapperSource))
+
+func constant[T any](value T) func() T { return func() T { return value } }
+
+// parts are the template's inputs. The only user's text in them is plain names.
 type parts struct {
 	Dialect
-	Internal, Marker, Prefix string
+	Library bool
 	// Line is the wrapper's own line, and FirstLine the user's first.
 	Line, FirstLine int
-	Library         bool
-	// Specs has the commands that the source spells out, in the way that it does.
-	Specs   []spec
-	Refused string
-	// These say which helpers are needed.
-	Probes, Hides, Escapes bool
-	LoadFields             []string
+	// Shadowed are the globals that the user's code gets stand-ins for.
+	Shadowed string
+	// Fields of the redis table are copied, or all of them if Whole. LoadFields are for a library while it loads.
+	Fields, LoadFields []string
+	// Protects says that the code may use redis.pcall. The others are as in source.
+	Protects, Whole, Server, Escapes bool
+
+	Specs     []spec
+	Catalogue string
+	Probes    []probes
+
+	has           [kinds]bool
+	setsDeadlines bool
 }
 
-type spec struct{ Spelling, Lua string }
-
-// Wrap returns the source of a script that records its writes.
-func Wrap(d Dialect, source string) string {
-	shebang, body := "", source
-	if strings.HasPrefix(source, "#!") {
-		end := strings.IndexByte(source, '\n') + 1
-		if end == 0 {
-			return source // the store refuses it
-		}
-		shebang, body = source[:end], source[end:]
+func cutShebang(source string) (shebang, body string) {
+	if !strings.HasPrefix(source, "#!") {
+		return "", source
 	}
-	return assemble(parts{Dialect: d}, shebang, body)
+	end := strings.IndexByte(source, '\n') + 1
+	return source[:end], source[end:]
+}
+
+// inert returns a script that compiles, or fails to, just as source does, and runs none of it.
+func inert(source string) string {
+	shebang, body := cutShebang(source)
+	if strings.HasPrefix(body, "#!") && shebang == "" {
+		return source // all of it is a shebang, which the store refuses
+	}
+	if scan(body).reopens {
+		// Stores before 7.0 paste a script into a function, and would run what it puts outside.
+		body += "\n)"
+	}
+	return shebang + "do return redis.error_reply('UNPARSED Outrigger cannot parse this script') end " + body
+}
+
+// wrap returns the source of a script that records its writes, and whether it is made to set deadlines.
+func wrap(d Dialect, source string) (wrapped string, setsDeadlines bool) {
+	shebang, body := cutShebang(source)
+	code, p := scan(body), parts{Dialect: d}
+	if code.broken || strings.HasPrefix(body, "#!") {
+		return inert(source), false
+	}
+	wrapped = p.assemble(shebang, &code)
+	return wrapped, p.setsDeadlines
 }
 
 // Shadow returns a library whose functions record their writes.
-func Shadow(d Dialect, name, code string) string {
-	_, body, _ := strings.Cut(code, "\n")
-	return assemble(parts{Dialect: d, Library: true}, "#!lua name="+ShadowPrefix+name+"\n", body)
+func Shadow(d Dialect, name, library string) string {
+	_, body := cutShebang(library)
+	code, p := scan(body), parts{Dialect: d, Library: true}
+	return p.assemble(shadowShebang+name+"\n", &code)
 }
 
-func assemble(p parts, shebang, body string) string {
-	source := scan(body)
-	p.Internal, p.Marker, p.Prefix = command.Internal, marker, ShadowPrefix
-	p.FirstLine = 1 + strings.Count(shebang, "\n")
-	p.Line = p.FirstLine + source.lineEnds + 1
-	p.Escapes = source.names["_G"] || source.names["getfenv"] || source.names["loadstring"] || source.names["load"]
-	for _, field := range loadFields {
-		if source.names[field] {
-			p.LoadFields = append(p.LoadFields, field)
-		}
-	}
-	for _, word := range slices.Sorted(maps.Keys(source.words)) {
-		if c := p.Commands.Lookup([][]byte{[]byte(word)}); c != nil {
-			p.addSpec(word, c)
-		}
-	}
-	for _, c := range p.Commands.All() {
-		if c.StoreWrites && (c.Kind == command.Refused || c.Kind == command.Write && c.Rule.Wipes != nil) && isWord(c.Name) {
-			p.Refused += " " + c.Name
-		}
-	}
-	return shebang + p.render("head") + " " + source.text + "\n" + p.render("tail")
-}
+const shadowShebang = "#!lua name=" + ShadowPrefix
 
 // loadFields are what a library may use of redis while it loads.
 var loadFields = []string{
@@ -99,50 +118,30 @@ var loadFields = []string{
 	"REDIS_VERSION", "REDIS_VERSION_NUM", "VALKEY_VERSION", "VALKEY_VERSION_NUM", "SERVER_NAME",
 }
 
-// How the wrapper treats a command. It treats one that it has no spec for as
-// general, which is right for all but costs more.
-const (
-	passes = iota
-	// singleKey is a write of its first argument, and creating is one that may create it.
-	singleKey
-	creating
-	// general is any command at all. secondCreating is one that may create its second key.
-	general
-	secondCreating
-	hides
-)
-
-func (p *parts) addSpec(spelling string, c *command.Command) {
-	var lua string
-	switch {
-	case c.Kind == command.Read && slices.Contains([]string{"keys", "scan", "dbsize", "randomkey"}, c.Name):
-		p.Hides, lua = true, fmt.Sprint(hides)
-	case c.Kind == command.Read:
-		lua = fmt.Sprint(passes)
-	case c.Kind != command.Write || c.Rule.Wipes != nil:
-		return
-	case c.Rule.Creates == 2:
-		lua = fmt.Sprint(secondCreating)
-	case !c.SingleKey():
-		lua = fmt.Sprint(general)
-	default:
-		lua = fmt.Sprint(singleKey + c.Rule.Creates)
-		if pre, post := p.probe(c.Rule.Pre), p.probe(c.Rule.Post); pre != post {
-			p.Probes, lua = true, fmt.Sprintf("{%s,%s,%s}", lua, pre, post)
+func (p *parts) assemble(shebang string, code *source) string {
+	p.FirstLine = 1 + strings.Count(shebang, "\n")
+	p.Line = p.FirstLine + code.lineEnds + 1
+	p.Protects, p.Whole, p.Server, p.Escapes = code.whole || code.fields["pcall"], code.whole, code.server, code.escapes
+	if p.Shadowed = "redis,server"; code.escapes {
+		p.Shadowed += "," + strings.Join(escapeNames, ",")
+	}
+	for _, field := range slices.Sorted(maps.Keys(code.fields)) {
+		if field != "call" && field != "pcall" && field != "register_function" {
+			p.Fields = append(p.Fields, field)
+		}
+		if slices.Contains(loadFields, field) {
+			p.LoadFields = append(p.LoadFields, field)
 		}
 	}
-	p.Specs = append(p.Specs, spec{spelling, lua})
-}
-
-func (p *parts) probe(probe *command.Probe) string {
-	if probe == nil || probe.Command == command.ReadFieldExpiry && p.Commands.Named("hpexpiretime") == nil {
-		return "false"
+	for _, name := range slices.Sorted(maps.Keys(code.commands)) {
+		if c := p.Commands.Lookup([][]byte{[]byte(name)}); c != nil {
+			p.addSpec(name, c)
+		}
 	}
-	words := "false"
-	if probe.Words != nil {
-		words = "' " + strings.Join(probe.Words, " ") + " '"
+	if code.dynamic {
+		p.Catalogue = p.catalogue()
 	}
-	return fmt.Sprintf("{'%s',%d,%d,%s}", probe.Command, probe.Form, probe.From, words)
+	return shebang + p.render("head") + "; " + code.text + "\n" + p.render("tail")
 }
 
 // render puts a part of the template on one line, without its comments.
