@@ -1,12 +1,12 @@
 # Options for the harnesses go in ARGS: make bench ARGS='--rounds 9'
 ARGS ?=
 
-.PHONY: build test demo bench chaos lint store stores clean
+.PHONY: build test demo bench chaos lint store stores clients clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/outrigger .
 
-test: stores
+test: stores clients
 	go test -count=1 -timeout 15m ./...
 
 demo: build store
@@ -27,6 +27,9 @@ store:
 
 stores: store
 	@scripts/install-store-matrix.sh
+
+clients:
+	@scripts/install-clients.sh
 
 clean:
 	rm -rf bin .tools
