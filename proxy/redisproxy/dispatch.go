@@ -128,7 +128,7 @@ func (c *client) route(r *request) bool {
 		return c.forwardAlone(r)
 	case !c.authenticated && r.command.Name != "auth" && r.command.Name != "hello" && r.command.Name != "reset":
 		return c.refuse(noAuth)
-	case command.IsInternal(r.Raw) && (r.command.NamesInternalKey(r.Args) || strings.HasPrefix(r.command.Name, "sort")):
+	case command.IsInternal(r.Raw) && namesInternalKey(r):
 		return c.refuse("ERR keys that contain " + command.Internal + " belong to Outrigger")
 	case !r.command.Fits(r.Args) && r.command.Name != "exec":
 		// The store words the error.
@@ -137,12 +137,18 @@ func (c *client) route(r *request) bool {
 	return c.proxy.treatments[r.command.Index].handle(c, r)
 }
 
+// namesInternalKey is for a request that mentions the sidecar's name somewhere.
+func namesInternalKey(r *request) bool {
+	// The store cannot say which keys SORT's patterns reach, nor before 7.0 where that of MEMORY is.
+	return r.command.NamesInternalKey(r.Args) || strings.HasPrefix(r.command.Name, "sort") || r.command.Name == "memory"
+}
+
 const noAuth = "NOAUTH Authentication required."
 
 var okReply = []byte("+OK\r\n")
 
-// unknown answers as Redis does. It cannot let the store answer: a module may
-// have been loaded since the store last listed its commands.
+// unknown has the store word the error, but for another name: a module may have
+// been loaded since the store last listed its commands.
 func (c *client) unknown(r *request) bool {
 	switch name := r.Args[0]; {
 	case resp.Is(name, "post") || resp.Is(name, "host:"):
@@ -152,19 +158,19 @@ func (c *client) unknown(r *request) bool {
 	case resp.Is(name, "outrigger"):
 		return c.outrigger(r)
 	}
-	quote, gap := "'", " "
-	if c.proxy.facts.Before7 {
-		quote, gap = "`", ", "
+	const quoted = 128 // the most that a store repeats
+	args := [][]byte{[]byte(command.Internal)}
+	for _, arg := range r.Args[1:min(len(r.Args), quoted)] {
+		args = append(args, arg[:min(len(arg), quoted)])
 	}
-	args := ""
-	for _, arg := range r.Args[1:] {
-		if len(args) >= 128 {
-			break
-		}
-		args += quote + string(arg[:min(len(arg), 128-len(args))]) + quote + gap
+	name := string(r.Args[0][:min(len(r.Args[0]), quoted)])
+	s, raw := slot{finish: func(_ *lane, _ *slot, r replies) {
+		c.replyError(strings.Replace(string(r.main.Text()), command.Internal, name, 1))
+	}}, resp.AppendCommand(nil, args...)
+	if !c.authenticated {
+		return c.alone(r, s, raw)
 	}
-	name := r.Args[0][:min(len(r.Args[0]), 128)]
-	return c.refuse(fmt.Sprintf("ERR unknown command %s%s%[1]s, with args beginning with: %[3]s", quote, name, args))
+	return c.forwardWith(r, s, raw)
 }
 
 // poison is a command that no store has. In a transaction it makes EXEC fail.
@@ -190,7 +196,7 @@ func (c *client) lane(r *request) *lane {
 	case c.pinned() || len(r.Raw) > largeRequest:
 		return c.ownLane()
 	}
-	return c.moveTo(c.shared, r.command.Kind != command.Read)
+	return c.moveTo(c.shared, r.command != nil && r.command.Kind != command.Read)
 }
 
 // ownLane returns the client's own lane, or nil if the client must wait.

@@ -213,6 +213,8 @@ func (l *lane) answer(f *flight, s *slot) {
 	}
 	if l.sent = slices.Delete(l.sent, 0, 1); l.reads != nil {
 		l.list()
+	} else if l.client != nil {
+		l.admit()
 	}
 	if f.number != 0 {
 		l.proxy.completeTurn()

@@ -46,6 +46,7 @@ func (p *Proxy) tryRights(ctx context.Context, conn *redis.Conn, facts *redis.Fa
 	for _, probe := range command.ProbeCommands {
 		conn.Send(append([]string{probe.Name, key}, probe.Sample...)...)
 	}
+	conn.Send("XINFO", "STREAM", key)
 	replies, err := conn.Exchange(ctx)
 	if err != nil {
 		return rights{}, err

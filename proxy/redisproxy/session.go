@@ -53,6 +53,13 @@ var hello = resp.AppendCommand(nil, command.Quiet("hello"))
 // identify handles AUTH, HELLO, SELECT and RESET. The store judges each, on the
 // client's own lane, and a HELLO after it tells whether the client is now let in.
 func (c *client) identify(r *request) bool {
+	// From 7.2 a store does not answer a failed login if it has other replies to
+	// send, and the next of them must never be taken for a success.
+	if logsIn := r.command.Name == "auth" || r.command.Name == "hello" && resp.Find(r.Args, 2, "auth") > 0; logsIn && c.tx != nil {
+		return c.refuse("ERR Outrigger does not allow AUTH inside a transaction")
+	} else if logsIn && (!c.drained() || !c.ownIsQuiet()) {
+		return false
+	}
 	if c.tx != nil && r.command.Name != "reset" {
 		if r.command.Name == "select" {
 			db, _ := resp.ParseInt(r.Args[1])
@@ -74,6 +81,14 @@ func (c *client) identify(r *request) bool {
 		}
 	}
 	return c.alone(r, slot{finish: finishIdentify, post: 1}, r.Raw, hello)
+}
+
+// ownIsQuiet reports whether the client's own lane awaits no reply. If it does, the client waits.
+func (c *client) ownIsQuiet() bool {
+	if l := c.own; l != nil && (l.reads != nil || len(l.sent) > 0) {
+		c.paused, l.waiting = true, append(l.waiting, c)
+	}
+	return !c.paused
 }
 
 func finishIdentify(l *lane, s *slot, r replies) {
