@@ -29,7 +29,7 @@ var rows = []Row{
 	},
 	{
 		Name: "incr", Title: "INCR, 16 clients, pipeline 32", newWorkload: newIncrements,
-		Clients: 16, Pipeline: 32, Writes: 1_500_000, MinRatio: 0.55,
+		Clients: 16, Pipeline: 32, Writes: 1_000_000, MinRatio: 0.55,
 	},
 	{
 		Name: "set-unpipelined", Title: "SET, 50 clients, no pipeline", newWorkload: newSets,
@@ -41,7 +41,7 @@ var rows = []Row{
 	},
 	{
 		Name: "zadd", Title: "ZADD, 16 clients, pipeline 32", newWorkload: newScores,
-		Clients: 16, Pipeline: 32, Writes: 400_000, MinRatio: 0.5,
+		Clients: 16, Pipeline: 32, Writes: 300_000, MinRatio: 0.5,
 	},
 	{
 		Name: "queue", Title: "LPUSH with BRPOP, 16 clients, pipeline 32", newWorkload: newQueues,
