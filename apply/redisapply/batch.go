@@ -155,7 +155,7 @@ func (b *batch) results(replies resp.Items, steps []merge.Step, skip func(*merge
 		case q.purpose == probes:
 			s.Found = change.Expiry(r.Int())
 		case !r.IsError():
-			s.Differs = s.Differs || q.purpose == adds && !bytes.Equal(r.Text(), s.Result)
+			s.Differs = s.Differs || q.purpose == adds && len(s.Result) > 0 && !bytes.Equal(r.Text(), s.Result)
 			s.Failed = s.Failed || q.purpose == retimes && bytes.Contains(r, []byte(":-2"))
 		case q.purpose == replaces || q.purpose == follows && bytes.Contains(r, []byte("syntax error")):
 			skip(s, r.Err())

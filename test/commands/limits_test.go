@@ -126,7 +126,7 @@ func TestASmallWriteToABigKeyShipsLittle(t *testing.T) {
 			require.Less(t, relay.Bytes()-before, int64(size*8/2), r)
 		}
 		require.Empty(t, testbedtest.Dump(t, mesh.Sites[0].Store).Diff(testbedtest.Dump(t, mesh.Sites[1].Store)))
-		require.Empty(t, notes(t, mesh.Sites[1]))
+		require.Empty(t, slices.Concat(notes(t, mesh.Sites[0]), notes(t, mesh.Sites[1])))
 	})
 }
 

@@ -123,7 +123,7 @@ func arrive(t *testing.T, mesh *testbed.Mesh, from *testbed.Site) {
 	}
 }
 
-// notes lists the marks, asks and images in a site's logs.
+// notes lists the marks and asks that a site has made. Every image follows from one.
 func notes(t *testing.T, site *testbed.Site) (found []change.Change) {
 	t.Helper()
 	// Opening a log may cut off its end, so this reads a copy.
@@ -136,7 +136,7 @@ func notes(t *testing.T, site *testbed.Site) (found []change.Change) {
 	for _, l := range dir.Logs() {
 		require.NoError(t, l.Scan(0, func(b change.Block, _ int64) (bool, error) {
 			return true, b.Each(func(c *change.Change, _ clock.Time) {
-				if changes++; c.Op.Effect() == change.Notes {
+				if changes++; l.Stream().Site == site.Name && (c.Op == change.Mark || c.Op == change.Ask) {
 					found = append(found, change.KeyOf(c).Note(c.Op))
 				}
 			})

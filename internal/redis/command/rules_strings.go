@@ -149,8 +149,12 @@ func increx(c *Call) {
 	}
 	if at := resp.Find(c.Args, 2, "byint", "byfloat"); at > 0 {
 		if x.Value = c.Args[at+1]; resp.Is(c.Args[at], "byfloat") {
-			x.Op, x.Result = change.IncrByFloat, reply[0]
+			x.Op = change.IncrByFloat
 		}
+	}
+	// A script that uses RESP3 gets a number, which has lost the store's spelling.
+	if items := c.Reply.Items(); x.Op == change.IncrByFloat && items[0] != ':' {
+		x.Result = reply[0]
 	}
 	bounded, saturates := resp.Find(c.Args, 2, "lbound", "ubound") > 0, resp.Find(c.Args, 2, "saturate") > 0
 	switch made := reply[1]; {
