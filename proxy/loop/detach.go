@@ -19,7 +19,7 @@ func (l *Loop) Detach(conn net.Conn) (fd int, err error) {
 	if !ok {
 		return l.pipe(conn)
 	}
-	defer conn.Close() //nolint:errcheck // the duplicate keeps the socket open
+	defer conn.Close() // the duplicate keeps the socket open
 	raw, err := plain.SyscallConn()
 	if err != nil {
 		return 0, err

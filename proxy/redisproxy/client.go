@@ -146,7 +146,7 @@ func (c *client) serve() {
 	case c.closed:
 	case c.leaving() && c.waiter != nil:
 		c.waiter.leave()
-	case c.leaving() && c.blockedAtStore():
+	case c.leftBlocked():
 		c.closeSoon()
 	case c.mayRead():
 		c.revisit()

@@ -2,6 +2,7 @@ package redisproxy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/outrigger/outrigger/internal/redis/command"
@@ -128,7 +129,7 @@ func (c *client) route(r *request) bool {
 		return c.forwardAlone(r)
 	case !c.authenticated && r.command.Name != "auth" && r.command.Name != "hello" && r.command.Name != "reset":
 		return c.refuse(noAuth)
-	case command.IsInternal(r.Raw) && namesInternalKey(r):
+	case command.IsInternal(r.Raw) && (r.command.NamesInternalKey(r.Args) || slices.Contains(hiddenKeys, r.command.Name)):
 		return c.refuse("ERR keys that contain " + command.Internal + " belong to Outrigger")
 	case !r.command.Fits(r.Args) && r.command.Name != "exec":
 		// The store words the error.
@@ -137,10 +138,9 @@ func (c *client) route(r *request) bool {
 	return c.proxy.treatments[r.command.Index].handle(c, r)
 }
 
-// namesInternalKey is for a request that mentions the sidecar's name somewhere.
-func namesInternalKey(r *request) bool {
-	// The store cannot say which keys SORT's patterns reach, nor before 7.0 where that of MEMORY is.
-	return r.command.NamesInternalKey(r.Args) || strings.HasPrefix(r.command.Name, "sort") || r.command.Name == "memory"
+// hiddenKeys are the commands with keys that some stores cannot point out.
+var hiddenKeys = []string{
+	"sort", "sort_ro", "memory", "stralgo", "xread", "zdiff", "zdiffstore", "zinter", "zinterstore", "zunion", "zunionstore",
 }
 
 const noAuth = "NOAUTH Authentication required."

@@ -13,8 +13,8 @@ func (p *Proxy) keepHouse() {
 			c.activeAt = now
 		}
 		switch own := c.own; {
-		case p.facts.IdleTimeout > 0 && now.Sub(c.activeAt) > p.facts.IdleTimeout:
-			c.close()
+		case c.leftBlocked(), p.facts.IdleTimeout > 0 && now.Sub(c.activeAt) > p.facts.IdleTimeout:
+			c.closeSoon()
 		case own == nil:
 		case !own.used && own.idle() && c.shared != nil && !c.keepsOwn():
 			own.client, c.own = nil, nil

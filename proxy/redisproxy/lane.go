@@ -83,14 +83,13 @@ func (l *lane) list() {
 }
 
 func (p *Proxy) sendReads() {
-	for i := 0; i < len(p.unsent); i++ {
-		l := p.unsent[i]
+	for n := len(p.unsent); n > 0; n = len(p.unsent) {
+		l := p.unsent[n-1]
+		p.unsent[n-1], p.unsent = nil, p.unsent[:n-1]
 		if l.listed = false; len(l.sent) < maxFlights {
 			l.sendReads()
 		}
 	}
-	clear(p.unsent)
-	p.unsent = p.unsent[:0]
 }
 
 func (l *lane) sendReads() {

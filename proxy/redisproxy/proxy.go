@@ -109,19 +109,19 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener, grace time.Dur
 	go func() {
 		ticker := time.NewTicker(housekeeping)
 		defer ticker.Stop()
-		for ctx.Err() == nil && p.ctx.Err() == nil {
+		for stop := ctx.Done(); ; {
 			select {
 			case <-ticker.C:
 				p.loop.Do(p.keepHouse)
-			case <-ctx.Done():
+			case <-stop:
+				stop = nil
+				_ = listener.Close() // which ends accept
+				p.loop.Do(p.drain)
+				time.AfterFunc(grace, p.loop.Stop)
+			case <-p.ctx.Done():
+				_ = listener.Close() // if the loop has failed
+				return
 			}
-		}
-		_ = listener.Close() // which ends accept
-		p.loop.Do(p.drain)
-		select {
-		case <-time.After(grace):
-			p.loop.Stop()
-		case <-p.ctx.Done():
 		}
 	}()
 	err = p.loop.Run()

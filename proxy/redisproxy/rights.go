@@ -55,7 +55,7 @@ func (p *Proxy) tryRights(ctx context.Context, conn *redis.Conn, facts *redis.Fa
 		multi:    !slices.ContainsFunc(replies[:2], denied),
 		internal: !slices.ContainsFunc(replies[2:4], denied),
 		// Before 7.0 an expiry is read by a script, whose own calls cannot be tried on a denied key.
-		probes: !slices.ContainsFunc(replies[4:], deniedCommand) && !(facts.Before7 && replies[4].IsError()),
+		probes: !slices.ContainsFunc(replies[4:], deniedCommand) && (!facts.Before7 || !replies[4].IsError()),
 	}
 	if r.probes && slices.ContainsFunc(replies[4:], denied) {
 		// Only its rules can tell whether it may read all the keys that it may write.
@@ -71,7 +71,7 @@ func (p *Proxy) tryRights(ctx context.Context, conn *redis.Conn, facts *redis.Fa
 
 // reviseRights notices that a user has lost rights since they were tried.
 func (c *client) reviseRights(s *slot, r replies) {
-	if c.shared == nil || r.main.IsError() {
+	if c.shared == nil || r.main.IsError() || s.script != nil {
 		return
 	}
 	if slices.ContainsFunc(r.before, denied) || slices.ContainsFunc(r.pre, denied) || slices.ContainsFunc(r.post, denied) {

@@ -39,9 +39,10 @@ func (c *client) pinned() bool {
 
 func (c *client) keepsOwn() bool { return c.known || c.tx != nil || c.pinned() }
 
-// blockedAtStore reports whether the client may be waiting in a command of the store's.
-func (c *client) blockedAtStore() bool {
-	if l := c.own; l != nil && len(l.sent) > 0 {
+// leftBlocked reports whether the client has left while it waits in a command of
+// the store's. One that it has only just sent may yet be answered at once.
+func (c *client) leftBlocked() bool {
+	if l := c.own; l != nil && len(l.sent) > 0 && c.leaving() && !c.active {
 		s := l.sent[0].slots[l.sent[0].answered:]
 		return len(s) > 0 && s[0].command != nil && s[0].command.Waits
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // patience bounds each read and write. Only a stuck test reaches it.
-var patience = 12*time.Second
+const patience = time.Minute
 
 // A conn is a client that shows the bytes of each reply.
 type conn struct {
