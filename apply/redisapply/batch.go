@@ -121,9 +121,12 @@ func (b *batch) has(name []byte) bool {
 	return false
 }
 
+// quietSelect is spelt as command.Quiet does it, which keeps it out of MONITOR.
+const quietSelect = "sELECT"
+
 func (b *batch) use(db uint32) {
 	if db != b.db {
-		b.db, b.Out = db, resp.AppendBulkInt(b.start(ignored, "SELECT", 1), int64(db))
+		b.db, b.Out = db, resp.AppendBulkInt(b.start(ignored, quietSelect, 1), int64(db))
 	}
 }
 
@@ -133,7 +136,7 @@ func refusal(replies []resp.Reply) error {
 	if last.IsList() {
 		return nil
 	}
-	cause := cmp.Or(replies[max(slices.IndexFunc(replies, resp.Reply.IsError), 0)].Err(), error(resp.ErrReply))
+	cause := cmp.Or(replies[max(slices.IndexFunc(replies, resp.Reply.IsError), 0)].Err(), resp.ErrReply)
 	if replies[0].IsError() {
 		// Outside a transaction, each command may have run on its own.
 		return fmt.Errorf("the store refused MULTI: %w", cause)

@@ -35,7 +35,8 @@ func (b *batch) stream(steps []merge.Step) int {
 		b.scriptLoaded = true
 		b.command(ignored, "SCRIPT", []byte("LOAD"), streamScript)
 	}
-	args := append(b.args[:0], streamSHA, []byte("1"), s.Key, []byte(s.Op.String()), s.Cell)
+	args := b.args[:0]
+	args = append(args, streamSHA, []byte("1"), s.Key, []byte(s.Op.String()), s.Cell)
 	if s.Op != change.StreamCommand {
 		args = change.Strings(args, s.Value)
 	} else if args = change.Command(s.Value).Args(args, s.Key); !b.runsGuarded(args[5]) {

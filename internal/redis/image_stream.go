@@ -38,9 +38,12 @@ func streamCommands(info resp.Reply) (commands [][]byte) {
 	for _, entry := range entries {
 		commands = append(commands, change.NewCommand(1, "XADD").With(entry...))
 	}
-	last := change.NewCommand(1, "XSETID").With(info.Field("last-generated-id").Text())
+	lastID := info.Field("last-generated-id").Text()
+	last := change.NewCommand(1, "XSETID").With(lastID)
 	if added := info.Field("entries-added"); !added.IsNull() {
-		last = last.With([]byte("ENTRIESADDED"), added.Text(), []byte("MAXDELETEDID"), info.Field("max-deleted-entry-id").Text())
+		// Redis 7.0 lets the last id be set back past a deleted one, but not both at once.
+		deleted := slices.MinFunc([][]byte{info.Field("max-deleted-entry-id").Text(), lastID}, command.CompareIDs)
+		last = last.With([]byte("ENTRIESADDED"), added.Text(), []byte("MAXDELETEDID"), deleted)
 		// A new group cannot have read more than the stream has had.
 		top := []byte("0-0")
 		if len(entries) > 0 {

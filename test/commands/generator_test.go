@@ -230,12 +230,12 @@ func (g *generator) pipeline() (requests []request) {
 	line := g.pick(slices.Concat(g.families...))
 	lines := g.families[slices.IndexFunc(g.families, func(lines []string) bool { return slices.Contains(lines, line) })]
 	for n := 1 + g.IntN(30); len(requests) < n; {
-		switch {
-		case g.oneIn(60):
+		switch g.IntN(60) {
+		case 0:
 			requests = append(requests, request{"SELECT", g.word("db")})
-		case g.oneIn(60):
+		case 1:
 			requests = append(requests, request{"HELLO", g.pick([]string{"2", "3"})})
-		case g.oneIn(12):
+		case 2, 3, 4, 5, 6:
 			requests = append(requests, request{"MULTI"})
 			for range g.IntN(6) {
 				if g.oneIn(30) {

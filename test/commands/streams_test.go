@@ -80,3 +80,37 @@ func TestStreamsAcrossACutLink(t *testing.T) {
 		require.Equal(t, "9999999999999-0", dumps[1].Get("large").Stream[2].ID)
 	})
 }
+
+func TestAStreamShipsByValueWithItsGroups(t *testing.T) {
+	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
+		t.Parallel()
+		mesh := linked(t, 2, testbed.MeshOptions{Store: store})
+		// Only some stores have XNACK, or let the last id be set back.
+		dial(t, mesh.Sites[0].Sidecar.Addr).exchange(parse(`XADD s 1 f a; XADD s 2 f b; XADD s 3 f c; XADD s 4 f d; XADD s 5 f e;
+			XGROUP CREATE s g 0; XGROUP CREATECONSUMER s g idle; XREADGROUP GROUP g ann COUNT 4 STREAMS s >; XCLAIM s g bob 0 2;
+			XTRIM s MAXLEN 4; XDEL s 3 5; XNACK s g FAIL IDS 1 4-0; XSETID s 4-1; RENAME s moved`)...)
+		settle(t, mesh)
+
+		moved := testbedtest.Converged(t, mesh).Get("moved")
+		require.Equal(t, []string{"b", "d"}, entries(moved))
+		require.Equal(t, []string{"ann", "bob", "idle"}, moved.Groups["g"].Consumers)
+		require.Len(t, moved.Groups["g"].Pending, 4)
+		require.Equal(t, testbed.PendingEntry{ID: "2-0", Consumer: "bob", Deliveries: 2}, moved.Groups["g"].Pending[1])
+	})
+}
+
+func TestAnIdempotentAddTakesEffectOnce(t *testing.T) {
+	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
+		t.Parallel()
+		mesh, clients := partition(t, store)
+		add, want := "XADD s IDMP producer 1 * f a", []string{"a"}
+		if tableOf(t, mesh.Sites[0].Store).Named("xidmprecord") == nil {
+			add, want = "XADD s * f a", []string{"a", "a", "a"}
+		}
+		clients[0].run(add + ";" + add)
+		settle(t, mesh)
+		clients[1].run(add)
+		settle(t, mesh)
+		require.Equal(t, want, entries(testbedtest.Converged(t, mesh).Get("s")))
+	})
+}

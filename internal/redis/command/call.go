@@ -142,7 +142,7 @@ func (c *Call) flat(r resp.Reply) [][]byte {
 
 // did reports whether the reply is other than the zero or null of a write that did nothing.
 func (c *Call) did() bool {
-	return !c.Reply.IsNull() && string(c.Reply) != ":0\r\n" && string(c.Reply) != "#f\r\n"
+	return !c.Reply.IsNull() && string(c.Reply) != ":0\r\n"
 }
 
 // ifDid limits effects to calls that did something.

@@ -17,7 +17,8 @@ var elementRules = map[string]*Rule{
 	"ardel": elementChange, "ardelrange": elementChange, "arseek": elementChange,
 
 	"vadd": {Ships: "the command; with REDUCE, the key by value", keys: firstKey, Creates: 1, effects: vadd},
-	"vrem": elementChange, "vsetattr": elementChange,
+	// These reply with a boolean in RESP3, which a script's record does not keep.
+	"vrem": listEdit, "vsetattr": listEdit,
 }
 
 func vadd(c *Call) {

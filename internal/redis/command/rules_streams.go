@@ -226,10 +226,10 @@ func streamKeys(db uint32, args [][]byte, visit func(uint32, []byte)) {
 
 func xreadgroup(c *Call) {
 	g := parseGroupRead(c.Args)
-	if g.unknown {
-		if !c.Reply.IsNull() {
-			c.byValue()
-		}
+	n := (len(c.Args) - g.streams) / 2
+	// With a stream named twice, the reply does not say which read gave what.
+	if !c.Reply.IsNull() && (g.unknown || repeats(c.Args[g.streams:][:n])) {
+		c.byValue()
 		return
 	}
 	// RESP2 has a list of pairs, and RESP3 a map.
@@ -241,7 +241,7 @@ func xreadgroup(c *Call) {
 			served = append(served, item.List()...)
 		}
 	}
-	group, consumer, n := c.Args[g.group], c.Args[g.group+1], (len(c.Args)-g.streams)/2
+	group, consumer := c.Args[g.group], c.Args[g.group+1]
 	for at := g.streams; at < g.streams+n; at++ {
 		var entries []resp.Reply
 		for i := 0; i+1 < len(served); i += 2 {
@@ -258,6 +258,10 @@ func xreadgroup(c *Call) {
 		}
 		c.delivered(at, g, entries)
 	}
+}
+
+func repeats(keys [][]byte) bool {
+	return len(keys) > 1 && len(slices.CompactFunc(slices.SortedFunc(slices.Values(keys), bytes.Compare), bytes.Equal)) < len(keys)
 }
 
 // delivered emits what an XREADGROUP of new entries took from the stream at an index.
