@@ -18,7 +18,7 @@ var noScript = strings.Repeat("0", 40)
 // eval sends the wrapped form of a script.
 func (c *client) eval(r *request) bool {
 	// Stores before 7.0 do not say where a script's keys are.
-	if keys, _ := declaredKeys(r); c.proxy.facts.Before7 && slices.ContainsFunc(keys, command.IsInternal) {
+	if keys, _ := declaredKeys(r.Args); c.proxy.facts.Before7 && slices.ContainsFunc(keys, command.IsInternal) {
 		return c.refuse("ERR keys that contain " + command.Internal + " belong to Outrigger")
 	}
 	l := c.lane(r)
@@ -88,18 +88,18 @@ func (c *client) shadowsReady() bool {
 }
 
 // declaredKeys returns a script's keys, and whether the store will accept their number.
-func declaredKeys(r *request) (keys [][]byte, valid bool) {
-	n, ok := resp.ParseInt(r.Args[2])
-	if !ok || n < 0 || n > int64(len(r.Args)-3) {
+func declaredKeys(args [][]byte) (keys [][]byte, valid bool) {
+	n, ok := resp.ParseInt(args[2])
+	if !ok || n < 0 || n > int64(len(args)-3) {
 		return nil, false
 	}
-	return r.Args[3:][:n], true
+	return args[3:][:n], true
 }
 
 // call sends a script or function with the request's keys and arguments.
 func (c *client) call(l *lane, r *request, s slot, name, what string) {
 	var f *flight
-	keys, valid := declaredKeys(r)
+	keys, valid := declaredKeys(r.Args)
 	if s.writes = s.finish != nil && !strings.HasSuffix(name, "_ro"); s.writes {
 		var w *writes
 		f, w = c.writesFor(l)
@@ -147,7 +147,7 @@ func finishScript(l *lane, s *slot, r replies) {
 	}
 	record, reply := p.reader.Unwrap(r.main, wrapped, own)
 	if s.writes {
-		if err := p.reader.Each(record, p.facts.Commands, l.db, p.captureCall); err != nil {
+		if err := p.reader.Each(record, p.facts.Commands, l.runOf(s), p.captureCall); err != nil {
 			p.Logger.Error().Err(err).Msg("the script's keys will be settled")
 			p.effects.Unclear = append(p.effects.Unclear, p.turn.intent.Keys()...)
 		}
@@ -157,6 +157,16 @@ func finishScript(l *lane, s *slot, r replies) {
 	} else {
 		c.reply(reply)
 	}
+}
+
+// runOf describes the script or function in a slot. It is valid until the next write is captured.
+func (l *lane) runOf(s *slot) script.Run {
+	args := resp.Split(l.proxy.call.Args, s.raw)
+	if cap(args) <= 4096 {
+		l.proxy.call.Args = args
+	}
+	keys, _ := declaredKeys(args)
+	return script.Run{DB: l.db, Script: s.script, Keys: keys, Args: args[3+len(keys):]}
 }
 
 // script handles SCRIPT LOAD, EXISTS and FLUSH.

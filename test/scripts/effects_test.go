@@ -50,7 +50,28 @@ func (w *world) effects(t *testing.T) {
 			c.same("EVAL", style+source, "3", key+"a", key+"b", key+"c")
 		}
 	}
+	for i, source := range fixedOrNearly {
+		key := fmt.Sprintf("w:fixed:%d:", i)
+		for range 2 {
+			c.same("EVAL", source, "2", key+"a", key+"b", "5", "NX")
+		}
+	}
 	w.matchesPlain(t, "w:")
+}
+
+// fixedOrNearly have writes whose arguments can be told from the source, or only look as if they could.
+var fixedOrNearly = []string{
+	"local n=tonumber(redis.call('GET',KEYS[1]) or 0) if n<5 then redis.call('SET',KEYS[2],ARGV[1]) end return redis.call('INCRBY',KEYS[1],ARGV[1])",
+	"for i=1,20 do redis.call('RPUSH',KEYS[1],0,10,'',\"it's\",ARGV[2]) end local popped=redis.call('LPOP',KEYS[1],2) popped[1]='x'",
+	"redis.call('HSET',KEYS[1],'f',1)redis.pcall('INCR',KEYS[1])\nredis.call(\n'SADD',\nKEYS[2],ARGV[1]\n)\nredis.call('INCR',KEYS[2])",
+	"redis.call('SET',KEYS[1],ARGV[1]) redis.call('SET',KEYS[2],ARGV[3])", "redis.call('INCR',KEYS[1]) redis.call('INCR',KEYS[3])",
+	"redis.call('RPUSH',KEYS[1],007,1e3,0x10,1.50,'a\\tb')", "redis.call('RPUSH',KEYS[1],ARGV[1]..'x',ARGV[1]+1,[[long]])",
+	"ARGV[1]='changed' redis.call('SET',KEYS[1],ARGV[1])", "local x KEYS[1],x=KEYS[2],1 redis.call('INCR',KEYS[1])",
+	"local x=... redis.call('INCR',KEYS[1])", "local x=1. redis.call('INCR',KEYS[1])", "return 'n'..redis.call('INCR',KEYS[1])",
+	"table.remove(ARGV,1) redis.call('SET',KEYS[1],ARGV[1])", "local ARGV={'own'} redis.call('SET',KEYS[1],ARGV[1])",
+	"pcall(function() local x ARGV[1],x='changed',1 end) redis.call('SET',KEYS[1],ARGV[1])",
+	"redis.call('ZADD',KEYS[1],1,'m') redis.call('ZADD',KEYS[1],ARGV[2],2,'m')", "redis.call('SET',KEYS[1],1,'PXAT','4102444800000')",
+	"return redis.call('GET',KEYS[1],redis.call('INCR',KEYS[2]))", "return redis.call('HGET',KEYS[1],redis.call('INCR',KEYS[2]))",
 }
 
 func (w *world) unrepeatableEffects(t *testing.T) {
@@ -94,8 +115,8 @@ func (w *world) concurrentIncrements(t *testing.T) {
 		}
 	}
 	w.mesh.Heal()
+	w.eachSiteHas(t, bulk("400"), "GET", "i:n")
 	data := testbedtest.Converged(t, w.mesh)
-	require.Equal(t, "400", data.Get("i:n").Text)
 	require.Equal(t, map[string]string{"n": "200"}, data.Get("i:hash").Hash)
 	require.Equal(t, map[string]float64{"m": 600}, data.Get("i:zset").ZSet)
 }

@@ -29,6 +29,7 @@ type Script struct {
 
 	source  string
 	dialect Dialect
+	calls   []call
 }
 
 // Inert returns a script that runs nothing, for which the store words a syntax error as it would for this one.
@@ -100,7 +101,7 @@ func (c *Cache) in(d Dialect, s *Script) *Script {
 		return s
 	}
 	old := s.Wrapped
-	s.Wrapped, s.SetsDeadlines = wrap(d, s.source)
+	s.wrap(d)
 	sha := digest([]byte(s.Wrapped))
 	s.dialect, s.WrappedSHA, s.Loaded = d, string(sha[:]), s.Loaded && s.Wrapped == old
 	for c.size += len(s.Wrapped) - len(old); c.size > maxBytes && c.scripts.Len() > 1; {

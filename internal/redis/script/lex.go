@@ -28,9 +28,9 @@ func lex(code string) (tokens []token, closed bool) {
 		case c == '"' || c == '\'':
 			n = quotedLength(rest)
 		case inName(c):
-			for n < len(rest) && inName(rest[n]) {
-				n++
-			}
+			n = wordLength(rest)
+		case strings.HasPrefix(rest, "..."):
+			n = 3
 		case strings.HasPrefix(rest, "..") || strings.HasPrefix(rest, "=="):
 			n = 2
 		}
@@ -46,6 +46,14 @@ func lex(code string) (tokens []token, closed bool) {
 }
 
 func inName(c byte) bool { return c == '_' || c-'0' < 10 || (c|0x20)-'a' < 26 }
+
+// wordLength returns the length of the name or number that s starts with.
+func wordLength(s string) (n int) {
+	for isNumber := s[0]-'0' < 10; n < len(s) && (inName(s[n]) || isNumber && s[n] == '.'); {
+		n++
+	}
+	return n
+}
 
 func opensLong(s string) bool {
 	return strings.HasPrefix(s, "[") && strings.HasPrefix(strings.TrimLeft(s[1:], "="), "[")

@@ -25,10 +25,19 @@ const marker = "~" + command.Internal + "~"
 //	| result | for each write: [0, pre, post] count, expiry, reply, args... |
 //	+--------+-------------------------------------------------------------+
 //
+// In a fixed script, count is -1 less the index of the call, and there are no args.
 // pre and post are lists of the replies to probes. false stands for what is absent.
 type Reader struct {
 	call        command.Call
 	result, buf []byte
+}
+
+// A Run is one call of a script or function.
+type Run struct {
+	DB uint32
+	// These are needed only for a script.
+	Script     *Script
+	Keys, Args [][]byte
 }
 
 // Unwrap splits the reply of a wrapped script into the record of its writes, and
@@ -67,8 +76,8 @@ func unwrapError(text []byte, wrapped, own string) (record []byte, reply resp.Re
 	return record, resp.AppendError(nil, string(bytes.ReplaceAll(text, []byte(wrapped), []byte(own))))
 }
 
-// Each calls visit with every write in a record, of a script that began in a database.
-func (r *Reader) Each(record []byte, commands *command.Table, db uint32, visit func(*command.Call)) error {
+// Each calls visit with every write in the record of a run.
+func (r *Reader) Each(record []byte, commands *command.Table, run Run, visit func(*command.Call)) error {
 	if len(record) == 0 {
 		return nil
 	}
@@ -77,7 +86,7 @@ func (r *Reader) Each(record []byte, commands *command.Table, db uint32, visit f
 		rest, err = msgp.Skip(rest)
 	}
 	for c := &r.call; len(rest) > 0 && err == nil; {
-		if rest, err = r.readCall(rest); err != nil {
+		if rest, err = r.readCall(rest, &run); err != nil {
 			break
 		}
 		if c.Command == nil || !c.Command.Is(c.Args) {
@@ -87,9 +96,9 @@ func (r *Reader) Each(record []byte, commands *command.Table, db uint32, visit f
 		case c.Command == nil:
 		case c.Command.Name == "select":
 			selected, _ := resp.ParseInt(c.Args[1])
-			db = uint32(selected)
+			run.DB = uint32(selected)
 		case c.Command.Kind == command.Write:
-			c.DB = db
+			c.DB = run.DB
 			visit(c)
 		}
 	}
@@ -99,7 +108,7 @@ func (r *Reader) Each(record []byte, commands *command.Table, db uint32, visit f
 	return nil
 }
 
-func (r *Reader) readCall(b []byte) (rest []byte, err error) {
+func (r *Reader) readCall(b []byte, run *Run) (rest []byte, err error) {
 	c := &r.call
 	if r.buf = r.buf[:0]; cap(r.buf) > 1<<20 || cap(c.Args) > 4096 {
 		r.buf, c.Args = nil, nil
@@ -114,8 +123,12 @@ func (r *Reader) readCall(b []byte) (rest []byte, err error) {
 			count, rest, err = msgp.ReadIntBytes(rest)
 		}
 	}
-	if err != nil || count < 1 {
-		return nil, errors.Join(errors.New("a write has no arguments"), err)
+	known := count > 0
+	if i := -1 - count; i >= 0 && run.Script != nil && i < len(run.Script.calls) {
+		c.Args, known = run.Script.calls[i].appendArgs(c.Args, run.Keys, run.Args)
+	}
+	if err != nil || !known {
+		return nil, errors.Join(errors.New("a write lacks its arguments"), err)
 	}
 	before, rest, err := r.readReply(rest)
 	if err != nil {

@@ -13,8 +13,7 @@ var (
 
 // A source is what the wrapper needs to know of the user's code.
 type source struct {
-	// text is the code with its tail calls to the store made ordinary ones.
-	text     string
+	code     string
 	lineEnds int
 	// broken code cannot compile, and could close the function that is put around it.
 	broken bool
@@ -30,6 +29,9 @@ type source struct {
 	// commands are those that it calls by a literal name. If dynamic, it may call any.
 	commands map[string]bool
 	dynamic  bool
+	// calls are where it calls those. If aliased, it gives redis.call another name.
+	calls   []call
+	aliased bool
 
 	tokens []token
 	// tailCalls are the offsets of calls to the store that follow a return.
@@ -45,7 +47,7 @@ func scan(code string) source {
 	tokens, closed := lex(code)
 	last, least := depths(tokens)
 	s := source{
-		tokens: tokens, broken: !closed || last != 0 || least < 0, reopens: least < last && least < 0,
+		code: code, tokens: tokens, broken: !closed || last != 0 || least < 0, reopens: least < last && least < 0,
 		lineEnds: len(lineEnd.FindAllStringIndex(code, -1)),
 		fields:   map[string]bool{}, commands: map[string]bool{},
 	}
@@ -62,17 +64,20 @@ func scan(code string) source {
 			s.escapes, s.server, s.whole = true, true, true
 		}
 	}
-	s.dynamic = s.dynamic || s.whole
+	s.dynamic, s.aliased = s.dynamic || s.whole, len(aliases) > 0
+	return s
+}
 
-	// A tail call to the wrapper would drop the frame whose line an error names.
+// withoutTailCalls returns the code with its tail calls to the store made ordinary
+// ones. A tail call to the wrapper would drop the frame whose line an error names.
+func (s *source) withoutTailCalls() string {
 	var text strings.Builder
 	copied := 0
 	for _, at := range s.tailCalls {
-		text.WriteString(code[copied:at] + " nil or ")
+		text.WriteString(s.code[copied:at] + " nil or ")
 		copied = at
 	}
-	s.text = text.String() + code[copied:]
-	return s
+	return text.String() + s.code[copied:]
 }
 
 // at returns the text of a token, or "" past either end.
@@ -105,7 +110,7 @@ func (s *source) noteCall(start, open int) {
 	literal, next := s.at(open+1), s.at(open+2)
 	name := strings.Trim(literal, `"'`)
 	if s.at(open) == "(" && len(name) == len(literal)-2 && word.MatchString(name) && (next == "," || next == ")") {
-		s.commands[name] = true
+		s.commands[name], s.calls = true, append(s.calls, s.readCall(start, open))
 	} else {
 		s.dynamic = true
 	}

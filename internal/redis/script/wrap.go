@@ -8,6 +8,7 @@ package script
 
 import (
 	_ "embed"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -92,15 +93,16 @@ func inert(source string) string {
 	return shebang + "do return redis.error_reply('UNPARSED Outrigger cannot parse this script') end " + body
 }
 
-// wrap returns the source of a script that records its writes, and whether it is made to set deadlines.
-func wrap(d Dialect, source string) (wrapped string, setsDeadlines bool) {
-	shebang, body := cutShebang(source)
+// wrap gives s the source of a script that records its writes.
+func (s *Script) wrap(d Dialect) {
+	shebang, body := cutShebang(s.source)
 	code, p := scan(body), parts{Dialect: d}
 	if code.broken || strings.HasPrefix(body, "#!") {
-		return inert(source), false
+		s.Wrapped = s.Inert()
+		return
 	}
-	wrapped = p.assemble(shebang, &code)
-	return wrapped, p.setsDeadlines
+	s.Wrapped = p.assemble(shebang, &code)
+	s.SetsDeadlines, s.calls = p.setsDeadlines, code.calls
 }
 
 // Shadow returns a library whose functions record their writes.
@@ -121,6 +123,9 @@ var loadFields = []string{
 func (p *parts) assemble(shebang string, code *source) string {
 	p.FirstLine = 1 + strings.Count(shebang, "\n")
 	p.Line = p.FirstLine + code.lineEnds + 1
+	if text, ok := p.fix(code); ok && !p.Library {
+		return shebang + p.render("fixed head") + " " + text + "\n" + p.render("fixed tail")
+	}
 	p.Protects, p.Whole, p.Server, p.Escapes = code.whole || code.fields["pcall"], code.whole, code.server, code.escapes
 	if p.Shadowed = "redis,server"; code.escapes {
 		p.Shadowed += "," + strings.Join(escapeNames, ",")
@@ -141,7 +146,15 @@ func (p *parts) assemble(shebang string, code *source) string {
 	if code.dynamic {
 		p.Catalogue = p.catalogue()
 	}
-	return shebang + p.render("head") + "; " + code.text + "\n" + p.render("tail")
+	return shebang + p.render("head") + "; " + code.withoutTailCalls() + "\n" + p.render("tail")
+}
+
+// ExpiryOf returns Lua that reads the expiry of a key through the real redis table, api.
+func (p *parts) ExpiryOf(api, key string) string {
+	if p.Expiry != "" {
+		return fmt.Sprintf("(function(k) local redis=%s %s end)(%s)", api, p.Expiry, key)
+	}
+	return fmt.Sprintf("%s.pcall('%s',%s)", api, command.ReadExpiry, key)
 }
 
 // render puts a part of the template on one line, without its comments.

@@ -14,7 +14,11 @@ import (
 	"github.com/outrigger/outrigger/internal/redis/script"
 )
 
-const small = "redis.call('GET',KEYS[1]) local n=redis.call('INCR',KEYS[1]) redis.call('HSET',KEYS[2],'f',ARGV[1]) return n"
+// These do the same. The wrapper can tell the arguments of the first from its source.
+const (
+	fixed    = "redis.call('GET',KEYS[1]) local n=redis.call('INCR',KEYS[1]) redis.call('HSET',KEYS[2],'f',ARGV[1]) return n"
+	computed = "local k=KEYS[1] redis.call('GET',k) local n=redis.call('INCR',k) redis.call('HSET',KEYS[2],'f',ARGV[1]) return n"
+)
 
 func connect(t testing.TB, store *testbed.Store) (*redis.Conn, script.Dialect) {
 	server, err := redis.NewServer(store.URL(), nil)
@@ -28,17 +32,23 @@ func connect(t testing.TB, store *testbed.Store) (*redis.Conn, script.Dialect) {
 }
 
 func TestCallAllocatesNothing(t *testing.T) {
+	t.Run("fixed", func(t *testing.T) { testCall(t, fixed) })
+	t.Run("computed", func(t *testing.T) { testCall(t, computed) })
+}
+
+func testCall(t *testing.T, source string) {
 	conn, dialect := connect(t, testbedtest.Store(t, testbed.StoreOptions{}))
 	cache := script.NewCache(t.TempDir())
-	s := cache.Add(dialect, []byte(small))
+	s := cache.Add(dialect, []byte(source))
 	whole, err := conn.Do(t.Context(), "EVAL", s.Wrapped, "2", "n", "h", "v", script.Timed)
 	require.NoError(t, err)
 
 	var reader script.Reader
 	var calls []string
+	run := script.Run{Script: s, Keys: [][]byte{[]byte("n"), []byte("h")}, Args: [][]byte{[]byte("v")}}
 	record, reply := reader.Unwrap(whole, s.WrappedSHA, s.SHA)
 	require.Equal(t, ":1\r\n", string(reply))
-	require.NoError(t, reader.Each(record, dialect.Commands, 0, func(c *command.Call) {
+	require.NoError(t, reader.Each(record, dialect.Commands, run, func(c *command.Call) {
 		calls = append(calls, fmt.Sprintf("%s %d %d", c.Args, c.Before, c.Reply.Int()))
 	}))
 	require.Equal(t, []string{"[INCR n] -2 1", "[HSET h f v] -2 1"}, calls)
@@ -47,7 +57,7 @@ func TestCallAllocatesNothing(t *testing.T) {
 	require.Zero(t, testing.AllocsPerRun(100, func() {
 		s := cache.Find(dialect, sha)
 		record, _ := reader.Unwrap(whole, s.WrappedSHA, s.SHA)
-		err = reader.Each(record, dialect.Commands, 0, func(*command.Call) {})
+		err = reader.Each(record, dialect.Commands, run, func(*command.Call) {})
 	}))
 	require.NoError(t, err)
 }
@@ -56,7 +66,7 @@ func TestCallAllocatesNothing(t *testing.T) {
 func BenchmarkWrapper(b *testing.B) {
 	store := testbedtest.Store(b, testbed.StoreOptions{})
 	conn, dialect := connect(b, store)
-	wrapped := script.NewCache(b.TempDir()).Add(dialect, []byte(small)).Wrapped
+	wrap := func(source string) string { return script.NewCache(b.TempDir()).Add(dialect, []byte(source)).Wrapped }
 	cpuSeconds := func() (sum float64) {
 		info, err := store.Info(b.Context(), "cpu")
 		require.NoError(b, err)
@@ -68,7 +78,9 @@ func BenchmarkWrapper(b *testing.B) {
 		return sum
 	}
 	for _, form := range []struct{ name, source, last string }{
-		{"plain", small, ""}, {"wrapped", wrapped, script.Untimed}, {"wrapped-with-deadlines", wrapped, script.Timed},
+		{"plain", fixed, ""},
+		{"fixed", wrap(fixed), script.Untimed}, {"fixed-with-deadlines", wrap(fixed), script.Timed},
+		{"computed", wrap(computed), script.Untimed}, {"computed-with-deadlines", wrap(computed), script.Timed},
 	} {
 		b.Run(form.name, func(b *testing.B) {
 			const pipeline = 256
