@@ -28,6 +28,8 @@ const (
 	heartbeat = time.Second
 	// retry is the wait after the store or the disk has failed.
 	retry = 250 * time.Millisecond
+	// patience is longer than routing around a dead link takes.
+	patience = 15 * time.Second
 )
 
 // Config is what an Applier needs.
@@ -60,8 +62,9 @@ type Applier struct {
 	cursors []*cursor
 
 	// problem is why the store or the disk is unusable.
-	problem   error
-	connected bool
+	problem    error
+	connected  bool
+	unreadable map[change.Key]unreadable
 	// saved is how many of the site's own changes the store's positions include.
 	saved                   uint64
 	tended, beaten, retried clock.Time
@@ -71,7 +74,7 @@ type Applier struct {
 
 // New rebuilds the window from the logs.
 func New(config Config) (*Applier, error) {
-	a := &Applier{Config: config, own: config.Logs.Lookup(config.Capture.Stream())}
+	a := &Applier{Config: config, own: config.Logs.Lookup(config.Capture.Stream()), unreadable: map[change.Key]unreadable{}}
 	a.window = merge.New(a.own.Stream(), a.own, config.Sites, config.Space)
 	a.track()
 	if err := a.recall(); err != nil {
@@ -162,9 +165,10 @@ func (a *Applier) advance(ctx context.Context, c *cursor) (bool, error) {
 			return false, err
 		}
 		// A change waits for the changes that its author had seen.
-		if _, waits := a.window.Awaits(seen); waits {
-			return false, nil
+		if awaited, waits := a.window.Awaits(seen); waits {
+			return false, a.stuck(c, awaited)
 		}
+		c.awaited = change.Stream{}
 		defer a.acknowledged()
 		if first.Count() == 0 {
 			return true, a.recallNext(c, first)
@@ -175,11 +179,22 @@ func (a *Applier) advance(ctx context.Context, c *cursor) (bool, error) {
 	return err == nil, err
 }
 
+// stuck returns an error once a stream has long waited for another that does not move.
+func (a *Applier) stuck(c *cursor, awaited change.Stream) error {
+	if at := a.window.Position(awaited); c.awaited != awaited || c.awaitedAt != at {
+		c.awaited, c.awaitedAt, c.awaitedSince = awaited, at, a.Wall()
+	}
+	if a.Wall().Sub(c.awaitedSince) < patience {
+		return nil
+	}
+	return fmt.Errorf("its changes depend on changes of %s that have not arrived", awaited.Site)
+}
+
 func (a *Applier) apply(ctx context.Context, c *cursor, batch change.Blocks) error {
 	id := c.log.Stream()
 	a.window.Forget()
 	conditions := a.Store.Conditions()
-	conditions.LiveAfter = c.log.LiveAfter()
+	conditions.LiveAfter, conditions.Adopted = c.log.LiveAfter(), a.Memory.Adopted
 	plan, err := a.window.Plan(id, batch, c.offset(), conditions)
 	if err != nil {
 		return err
@@ -218,7 +233,15 @@ func (a *Applier) inTurn(f func() error) error {
 }
 
 func (a *Applier) acknowledge(notes []change.Change) error {
-	if err := a.Capture.Acknowledge(a.window.Applied(), notes); err != nil {
+	seen := a.window.Applied()
+	for _, c := range a.cursors {
+		// Others wait for the changes that this site has seen. The end of its own
+		// earlier epoch may be in no log, so there it counts only what it can supply.
+		if id := c.log.Stream(); id.Site == a.own.Stream().Site {
+			seen[id] = change.Position{Seq: min(seen[id].Seq, c.supplies()), Time: seen[id].Time}
+		}
+	}
+	if err := a.Capture.Acknowledge(seen, notes); err != nil {
 		return err
 	}
 	return a.takeSeen()

@@ -19,6 +19,10 @@ type cursor struct {
 
 	problem error
 	retried clock.Time
+	// The next block has waited for awaited, which has stood at awaitedAt, since awaitedSince.
+	awaited      change.Stream
+	awaitedAt    change.Position
+	awaitedSince clock.Time
 }
 
 func newCursor(l *log.Log) *cursor { return &cursor{log: l, reader: l.Reader(l.First().Time)} }
@@ -35,6 +39,24 @@ func (a *Applier) track() {
 			a.cursors = append(a.cursors, newCursor(l))
 		}
 	}
+}
+
+// newest returns a site's latest stream.
+func (a *Applier) newest(site string) (id change.Stream) {
+	for _, l := range a.Logs.Logs() {
+		if l.Stream().Site == site {
+			id = l.Stream()
+		}
+	}
+	return id
+}
+
+// supplies returns how many of the stream's changes the log can vouch exist in some log.
+func (c *cursor) supplies() uint64 {
+	if c.log.Size() == 0 {
+		return 0
+	}
+	return c.log.Tail().Seq
 }
 
 // peek returns the next block, or nil.

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
@@ -15,6 +16,8 @@ type Memory struct {
 	StoreID string `json:"store_id"`
 	// Incomplete, if set, says why the store lacks data that the logs cannot name.
 	Incomplete string `json:"incomplete,omitempty"`
+	// Adopted is the latest position at which a log was started from what the store said.
+	Adopted clock.Time `json:"adopted,omitempty"`
 }
 
 // maxDoubts bounds the keys asked for after a rollback. With more, the whole
@@ -119,62 +122,28 @@ func (a *Applier) Connect(ctx context.Context) error {
 // ran them just before a crash. They are not run again; the site asks for images
 // of their keys, which is right either way.
 func (a *Applier) reconcile(ctx context.Context, state StoreState) error {
-	for id, p := range state.Positions {
-		// After the loss of the data directory, each stream resumes where the store is.
-		if _, err := a.Logs.Open(id, p); err != nil {
-			return err
-		}
+	if state.Positions[a.own.Stream()].Seq > a.own.Tail().Seq {
+		return fmt.Errorf("%w: it is newer than the data directory, which must be an old copy; delete that directory", ErrUnfit)
 	}
-	a.track()
-	memory := Memory{StoreID: state.ID, Incomplete: a.Memory.Incomplete}
-	restarted := state.ID != a.Memory.StoreID
-	var notes []change.Change
-	for _, l := range a.Logs.Logs() {
-		l.SetStale(l.Tail().Time)
-		from, to := state.Positions[l.Stream()], a.window.Position(l.Stream())
-		rolledBack := from.Seq < to.Seq
-		switch {
-		case l == a.own && !restarted:
-			continue
-		case state.Positions == nil && !restarted:
-			// The store has evicted the positions, so the last batch is in doubt.
-			from, to, rolledBack = to, l.Tail(), false
-		case !rolledBack:
-			from, to = to, from
-		}
-		grade := change.Doubtful
-		if rolledBack {
-			grade = change.Lost
-		}
-		asks, all, err := doubts(l, from, to, grade, maxDoubts-len(notes))
-		if err != nil {
-			return err
-		}
-		if rolledBack && !all {
-			memory.Incomplete = "the store restarted with older data than the log reaches back to, and must be refilled"
-		}
-		notes = append(notes, asks...)
+	if err := a.startLogs(state.Positions); err != nil {
+		return err
 	}
-	if len(notes) > 0 {
-		a.Logger.Warn().Int("keys", len(notes)).Bool("store_restarted", restarted).Msg("asking the other sites for keys that are in doubt")
+	notes, err := a.compare(state)
+	if err != nil {
+		return err
 	}
 	for _, key := range append(state.Doubtful, a.Doubtful...) {
 		notes = append(notes, key.Doubt(a.Store.Conditions().Evicts))
-	}
-	if memory.Incomplete != a.Memory.Incomplete {
-		if err := a.remember(Memory{a.Memory.StoreID, memory.Incomplete}); err != nil {
-			return err
-		}
 	}
 	if err := a.adopt(state.Positions); err != nil {
 		return err
 	}
 	a.window.AssumeBirths()
-	if err := a.acknowledge(a.window.Distinct(notes, a.Wall())); err != nil {
+	if err := a.acknowledge(append(a.window.OpenAsks(), a.window.Distinct(notes, a.Wall())...)); err != nil {
 		return err
 	}
 	a.Doubtful = nil
-	if err := a.remember(memory); err != nil {
+	if err := a.remember(func(m *Memory) { m.StoreID = state.ID }); err != nil {
 		return err
 	}
 	// If the store refuses this, as a full one does, the heartbeat tries again.
@@ -184,14 +153,70 @@ func (a *Applier) reconcile(ctx context.Context, state StoreState) error {
 	return nil
 }
 
+// startLogs has each stream resume where the store is, after the loss of the data directory.
+func (a *Applier) startLogs(positions change.Vector) error {
+	for id, p := range positions {
+		if a.Logs.Lookup(id) != nil {
+			continue
+		}
+		if err := a.remember(func(m *Memory) { m.Adopted = max(m.Adopted, p.Time) }); err != nil {
+			return err
+		}
+		if _, err := a.Logs.Open(id, p); err != nil {
+			return err
+		}
+	}
+	a.track()
+	return nil
+}
+
+// compare returns asks for the keys changed between the store's positions and the log's.
+func (a *Applier) compare(state StoreState) (notes []change.Change, err error) {
+	restarted := state.ID != a.Memory.StoreID
+	var savedAt clock.Time
+	for _, p := range state.Positions {
+		savedAt = max(savedAt, p.Time)
+	}
+	for _, l := range a.Logs.Logs() {
+		l.SetStale(l.Tail().Time)
+		from, to, grade := state.Positions[l.Stream()], a.window.Position(l.Stream()), change.Doubtful
+		switch {
+		case l == a.own && !restarted:
+			continue
+		case state.Positions == nil && !restarted:
+			// The store has evicted the positions, so the last batch is in doubt.
+			from, to = to, l.Tail()
+		case from.Seq < to.Seq:
+			grade = change.RolledBack(savedAt)
+		default:
+			from, to = to, from
+		}
+		asks, all, err := doubts(l, from, to, grade, maxDoubts-len(notes))
+		if err == nil && grade != change.Doubtful && !all {
+			err = a.remember(func(m *Memory) {
+				m.Incomplete = "the store restarted with older data than the log reaches back to, and must be refilled"
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+		notes = append(notes, asks...)
+	}
+	if len(notes) > 0 {
+		a.Logger.Warn().Int("keys", len(notes)).Bool("store_restarted", restarted).Msg("asking the other sites for keys that are in doubt")
+	}
+	return notes, nil
+}
+
 // adopt moves each stream on to where the store has it.
 func (a *Applier) adopt(positions change.Vector) error {
 	delete(positions, a.own.Stream())
 	return a.recallUpTo(positions)
 }
 
-func (a *Applier) remember(m Memory) error {
-	if m == a.Memory {
+func (a *Applier) remember(edit func(*Memory)) error {
+	m := a.Memory
+	if edit(&m); m == a.Memory {
 		return nil
 	}
 	if err := a.Remember(m); err != nil {

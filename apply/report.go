@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/outrigger/outrigger/internal/change"
@@ -33,19 +34,20 @@ func (a *Applier) Report() *Report { return a.report.Load() }
 func (a *Applier) publish() {
 	r := &Report{Connected: a.connected, Sites: map[string]SiteReport{}, Conflicts: a.window.Conflicts(), Unsettled: a.window.Unsettled()}
 	r.Problem = cmp.Or(describe(a.problem), a.Memory.Incomplete)
+	for _, u := range a.unreadable {
+		r.Problem = cmp.Or(r.Problem, "a key cannot be settled: "+u.cause.Error())
+	}
 	for _, site := range a.Sites {
 		s := SiteReport{Acknowledged: a.window.Acknowledged(site, a.own.Stream())}
-		var newest change.Stream
+		r.Problem = cmp.Or(r.Problem, a.unshipped(site))
 		for _, c := range a.cursors {
 			id := c.log.Stream()
 			if id.Site != site {
 				continue
 			}
-			s.Problem = cmp.Or(s.Problem, describe(c.problem))
-			if id.Epoch < newest.Epoch {
+			if s.Problem = cmp.Or(s.Problem, describe(c.problem)); id != a.newest(site) {
 				continue
 			}
-			newest = id
 			if next, _ := c.peek(); next != nil {
 				s.Lag = max(a.Wall().Sub(next.Time()), 0)
 			} else if applied := a.window.Position(id).Time; applied != 0 {
@@ -55,6 +57,21 @@ func (a *Applier) publish() {
 		r.Sites[site] = s
 	}
 	a.report.Store(r)
+}
+
+// unshipped describes the writes of earlier epochs that only this site's store has.
+func (a *Applier) unshipped(site string) string {
+	own := a.own.Stream()
+	if site == own.Site || a.window.Acknowledged(site, own).Time == 0 {
+		return ""
+	}
+	for _, c := range a.cursors {
+		id := c.log.Stream()
+		if had, here := a.window.Acknowledged(site, id).Seq, a.window.Position(id).Seq; id.Site == own.Site && had < here && c.supplies() < here {
+			return fmt.Sprintf("it has %d changes that %s has not, and the log of them was lost", here-had, site)
+		}
+	}
+	return ""
 }
 
 func describe(err error) string {

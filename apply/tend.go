@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
 	"github.com/outrigger/outrigger/internal/merge"
 )
 
@@ -25,19 +29,35 @@ func (a *Applier) tend(ctx context.Context) {
 			a.setProblem(ctx, err)
 		}
 	}
-	due := a.window.Due(a.Wall())
-	for due = due[:min(len(due), imagesPerTick)]; a.connected && len(due) > 0; {
-		err := a.inTurn(func() error {
-			n, err := a.settle(ctx, due[:min(len(due), imagesPerTurn)])
-			due = due[n:]
+	maps.DeleteFunc(a.unreadable, func(_ change.Key, u unreadable) bool { return a.Wall().Sub(u.at).Abs() > unreadableRetry })
+	due := slices.DeleteFunc(a.window.Due(a.Wall(), imagesPerTick), func(d merge.Due) bool { return a.unreadable[d.Key].cause != nil })
+	for perTurn := imagesPerTurn; a.connected && len(due) > 0; {
+		var n int
+		err := a.inTurn(func() (err error) {
+			n, err = a.settle(ctx, due[:min(len(due), perTurn)])
 			return err
 		})
-		if err != nil {
+		switch {
+		case errors.Is(err, ErrRefused) && perTurn > 1:
+			perTurn = 1
+		case errors.Is(err, ErrRefused):
+			a.unreadable[due[0].Key], n = unreadable{a.Wall(), err}, 1
+		case err != nil:
 			a.setProblem(ctx, err)
 			return
 		}
+		due = due[n:]
 	}
 }
+
+// unreadable is a key that the store would not give an image of. It is left alone
+// for a while, so that the others settle.
+type unreadable struct {
+	at    clock.Time
+	cause error
+}
+
+const unreadableRetry = 10 * time.Minute
 
 func (a *Applier) beat(ctx context.Context) (err error) {
 	if a.connected {
@@ -54,7 +74,11 @@ func (a *Applier) beat(ctx context.Context) (err error) {
 func (a *Applier) trim() (err error) {
 	a.window.Forget()
 	for id, t := range a.window.Disposable() {
-		err = errors.Join(err, a.Logs.Lookup(id).Trim(t, a.Spare))
+		spare := a.Spare
+		if a.newest(id.Site) != id {
+			spare = 0
+		}
+		err = errors.Join(err, a.Logs.Lookup(id).Trim(t, spare))
 	}
 	return err
 }
@@ -81,6 +105,8 @@ func (a *Applier) settle(ctx context.Context, due []merge.Due) (int, error) {
 		}
 		if grade > due[i].Asked {
 			images[i] = due[i].Ask(grade)
+		} else if due[i].Carries {
+			images[i] = images[i].Flagged()
 		}
 	}
 	return len(images), a.acknowledge(images)

@@ -128,7 +128,7 @@ func (c *Capture) Acknowledge(seen change.Vector, notes []change.Change) error {
 		c.clock.Adopt(p.Time)
 	}
 	c.seen = seen
-	var builder change.Builder
+	builder := change.Builder{Evicts: c.config.Evicts()}
 	for i := range notes {
 		builder.Add(&notes[i])
 	}

@@ -14,11 +14,12 @@ import (
 //
 //	0     4      8     16     24      28     29
 //	+-----+------+-----+------+-------+------+------------------+---------+
-//	| crc | size | seq | time | count | seen | vector (if seen) | changes |
+//	| crc | size | seq | time | count | kind | vector (if seen) | changes |
 //	+-----+------+-----+------+-------+------+------------------+---------+
 //
 // A seen block says what its author had applied. Its changes are notes (marks,
 // asks and images), and with none it is a heartbeat. Other blocks hold writes.
+// The kind is 0 for writes, 1 for seen, and 3 for seen by a store that evicts.
 type Block []byte
 
 const (
@@ -70,6 +71,9 @@ func (b Block) Count() int { return int(le.Uint32(b[24:])) }
 // IsSeen reports whether the block has a vector and notes, and not writes.
 func (b Block) IsSeen() bool { return b[28] != 0 }
 
+// Evicts reports whether a seen block's author has a store that evicts.
+func (b Block) Evicts() bool { return b[28]&2 != 0 }
+
 // End is the position after the block.
 func (b Block) End() Position {
 	return Position{b.Seq() + uint64(b.Count()), b.Time() + clock.Time(max(b.Count(), 1)-1)}
@@ -108,6 +112,9 @@ func (bs Blocks) Next() (Block, Blocks) {
 
 // A Builder collects changes for one block. The zero Builder is empty.
 type Builder struct {
+	// Evicts is for a seen block.
+	Evicts bool
+
 	buf   []byte
 	count int
 }
@@ -140,7 +147,9 @@ func (w *Builder) Seal(seq uint64, t clock.Time, seen Vector) Block {
 	b := w.header()
 	if seen != nil {
 		b = append(seen.Encode(make([]byte, HeaderSize)), b[HeaderSize:]...)
-		b[28] = 1
+		if b[28] = 1; w.Evicts {
+			b[28] = 3
+		}
 	}
 	le.PutUint32(b[4:], uint32(len(b)))
 	le.PutUint64(b[8:], seq)

@@ -3,6 +3,7 @@
 package change
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/outrigger/outrigger/internal/clock"
@@ -64,6 +65,11 @@ type Key struct {
 	Name string
 }
 
+// Compare orders keys by database and name.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.DB, other.DB), cmp.Compare(k.Name, other.Name))
+}
+
 // KeyOf copies the key out of a change.
 func KeyOf(c *Change) Key { return Key{c.DB, string(c.Key)} }
 
@@ -89,5 +95,11 @@ func (k Key) Doubt(evicts bool) Change {
 	if evicts {
 		return k.Ask(Doubtful + 1)
 	}
-	return k.Note(Mark)
+	return k.Note(Mark).Flagged()
+}
+
+// Flagged returns a note with a Cell.
+func (c Change) Flagged() Change { //nolint:gocritic // it returns a copy
+	c.Cell = []byte{1}
+	return c
 }

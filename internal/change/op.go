@@ -1,10 +1,13 @@
 package change
 
+import "github.com/outrigger/outrigger/internal/clock"
+
 // Op is the kind of a change. The numbers are stored: add new ones at the end.
 type Op uint8
 
 const (
-	// Mark notes that its author owes the other sites an image of the key.
+	// Mark notes that its author owes the other sites an image of the key. A Mark or
+	// Image with a Cell carries a write that no log has.
 	Mark Op = iota + 1
 	// Ask notes that its author may hold the key incompletely. Value is a Grade.
 	// With a Cell, it only declines to answer another site's ask.
@@ -174,13 +177,19 @@ func (o Op) Type() Type { return ops[o].needs }
 func (o Op) Pops() bool { return o == LPop || o == RPop }
 
 // A Grade says how far the author of an Ask distrusts its own copy. If all sites
-// ask, the lowest answers. A grade between the two named ones is the time at which
-// a store that evicts created the key, and so may have lost what came before.
+// ask, the lowest answers.
 type Grade uint64
 
 const (
-	// Doubtful is a copy that a crash may have left wrong.
+	// Doubtful is a copy that a crash may have left wrong. The grades above it are
+	// the times at which a store that evicts created a key, and so may have lost what came before.
 	Doubtful Grade = 1
+	// Evicted is no key, at a store that may have evicted it.
+	Evicted Grade = 1 << 62
 	// Lost is a copy that is known to lack something.
 	Lost Grade = 1<<63 - 1
 )
+
+// RolledBack is the grade of a store that has gone back to a time. It is worse
+// than Evicted, since it may hold what has been deleted.
+func RolledBack(to clock.Time) Grade { return Lost - Grade(to.UnixMilli()) }

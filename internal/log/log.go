@@ -176,7 +176,7 @@ func (l *Log) write(blocks []byte, before, tail change.Position) error {
 func (l *Log) Trim(t clock.Time, spare int64) error {
 	l.mu.Lock()
 	n := 0
-	for n+1 < len(l.segments) && l.segments[n+1].before.Time <= t && l.last().end-l.segments[n].end >= spare {
+	for n+1 < len(l.segments) && l.segments[n+1].before.Time <= t && l.last().end-l.segments[n].start > spare {
 		n++
 	}
 	old := l.segments[:n]

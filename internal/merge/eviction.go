@@ -10,7 +10,7 @@ import (
 // A store that evicts cannot tell a new key from one that it has dropped: a
 // counter of 1000, evicted and then incremented, is 1. Its image would spread that.
 // So such a store asks, and sends no image, while the write that created its copy
-// is in the window. A site that still had the key claims it as it acknowledges
+// is in the window. A site that still has the key claims it as it acknowledges
 // that write, so the doubt cannot be forgotten before it is resolved.
 
 // maxBirths bounds births. Past it, they are all assumed to have been here.
@@ -51,7 +51,7 @@ func (w *Window) forgetBirths() {
 // Distrust returns the grade that a store that evicts must give its image of a key, or 0.
 func (w *Window) Distrust(image *change.Change) (change.Grade, error) {
 	if len(image.Value) == 0 {
-		return change.Lost, nil
+		return change.Evicted, nil
 	}
 	return w.createdAt(keyName(image))
 }
@@ -68,7 +68,7 @@ func (w *Window) createdAt(key name) (change.Grade, error) {
 		}
 	}
 	if w.self.index.find(key).vanished > max(whole, w.self.floor) {
-		return change.Lost - 1, nil
+		return change.Evicted - 1, nil
 	}
 	if born <= whole {
 		return 0, nil

@@ -106,7 +106,7 @@ func (p *Plan) review(s *Step) {
 	case s.Found.Passed(s.at):
 		// The write started a new key, and this store's clock kept the old one.
 		p.ask(s.Change, change.Lost)
-	case s.Before == change.Missing && !s.created:
+	case s.Before == change.Missing && p.evicts && !s.created:
 		p.note(change.Change{Op: change.Claim, DB: s.DB, Key: s.Key})
 	case !s.concurrent && (timed || s.Before != change.None):
 		p.mark(s.Change)

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"math"
 	"slices"
 
 	"github.com/outrigger/outrigger/internal/change"
@@ -31,71 +32,107 @@ func (p *Plan) mergeNote(i int) error {
 		return nil
 	}
 	key := keyName(&image.Change)
+	// since is a time before every write to the key that the image lacks.
+	since, unmergeable := clock.Time(math.MaxInt64), false
 	for _, r := range p.rivals {
-		if r.index.find(key).imaged > r.lastBefore(image.at, p.author) {
+		k := r.index.find(key)
+		if k.imaged > r.lastBefore(image.at, p.author) {
 			return nil
 		}
+		if k.written > r.seen {
+			since = min(since, r.seen)
+		}
+		// A site that has lost its data may lack writes that the window has forgotten.
+		unmergeable = unmergeable || r.seen < max(r.floor, r.log.First().Time)
 	}
-	if !p.contested(key) {
+	// To refuse an image, a site sends its own, which is later and so replaces it everywhere.
+	switch {
+	case p.wouldUndo(image, key):
+		p.note(change.KeyOf(&image.Change).Note(change.Mark).Flagged())
+	case unmergeable:
+		p.mark(&image.Change)
+	case since == math.MaxInt64:
 		p.verdicts[i] = matched
 		p.replay(&image.Change, nil)
-		return nil
+	default:
+		return p.restore(i, key, since)
 	}
+	return nil
+}
+
+// wouldUndo reports whether an image may lack a write that only this site's store
+// has, because its outcome was never logged. Undoing it for some keys would leave
+// half a transaction. Of two sites with such writes, the first by name keeps its own.
+func (p *Plan) wouldUndo(image *write, key name) bool {
+	self := p.window.self
+	u := p.window.unsettled[change.KeyOf(&image.Change)]
+	carries := u != nil && u.markedAt != 0 && u.carries || self.index.find(key).carried > p.seen[self.id].Time
+	return carries && u.wants(self.id.Site) == 0 && (len(image.Cell) == 0 || self.rank < p.author.rank)
+}
+
+// included returns the time up to which an image of the batch has a stream's writes.
+func (p *Plan) included(s *stream) clock.Time {
+	if s == p.author {
+		return math.MaxInt64
+	}
+	return p.seen[s.id].Time
+}
+
+// restore plans image i, which lacks some of the writes later than since.
+func (p *Plan) restore(i int, key name, since clock.Time) error {
+	image := &p.writes[i]
 	if err := p.indexAll(i); err != nil {
 		return err
 	}
-	writes, err := p.window.gather(&image.Change, key, byKey, func(*stream) clock.Time { return 0 })
+	writes, err := p.gather(&image.Change, key, byKey, func(*stream) clock.Time { return since }, p.included)
 	if err != nil {
 		return err
 	}
 	base := &image.Change
-	var replaced *write
-	for j := len(writes) - 1; j >= 0; j-- {
-		x := &writes[j]
-		s := p.window.streams[x.rank]
-		x.present = s == p.author || x.at <= p.seen[s.id].Time
+	if len(base.Value) == 0 {
+		base.Deadline = p.lastDeadline(key, writes)
+	}
+	for j, x := range slices.Backward(writes) {
 		if x.Op.Effect() == change.Replaces {
-			if !x.present {
+			if writes = writes[j+1:]; !x.present {
 				base = &x.Change
 			}
-			writes, replaced = writes[j+1:], x
 			break
 		}
 	}
 	if base.Op == change.Image && slices.ContainsFunc(writes, func(x write) bool { return renewsExpired(&x, image) }) {
-		// This site's own image will be later, and so replace that one everywhere.
 		p.mark(base)
 		return nil
-	}
-	if base.Op == change.Image && len(base.Value) == 0 {
-		base.Deadline = lastDeadline(writes, replaced)
 	}
 	p.verdicts[i] = restored
 	p.replay(base, writes)
 	return nil
 }
 
-// lastDeadline returns the deadline that a missing key had, as far as the window
-// shows. A late write to a key that has expired must not bring it back for ever.
-func lastDeadline(writes []write, replaced *write) change.Expiry {
+// lastDeadline returns the deadline that a key had before it went missing at an
+// image's author. A late write to an expired key must not bring it back for ever.
+func (p *Plan) lastDeadline(key name, writes []write) change.Expiry {
 	for _, x := range slices.Backward(writes) {
-		if x.present && x.Op == change.Expire {
+		if effect := x.Op.Effect(); x.present && (effect == change.Replaces || effect == change.Times) {
 			return x.Deadline
 		}
 	}
-	if replaced != nil {
-		return replaced.Deadline
+	var latest summary
+	for _, s := range p.window.streams {
+		if k := s.index.find(key); k.retimed > max(latest.retimed, s.floor) && k.retimed <= p.included(s) {
+			latest = *k
+		}
 	}
-	if i := slices.IndexFunc(writes, func(x write) bool { return !x.present && x.Before != change.Unchecked }); i >= 0 {
+	if i := slices.IndexFunc(writes, func(x write) bool { return !x.present && x.Before != change.Unchecked }); i >= 0 && latest.retimed == 0 {
 		return max(writes[i].Before, change.None)
 	}
-	return change.None
+	return latest.deadline
 }
 
 // renewsExpired reports whether x renews a key that the image's author, not yet
 // having x, had let expire.
 func renewsExpired(x, image *write) bool {
-	return !x.present && x.Op == change.Expire && x.Before.Passed(image.at) && x.Before != image.Deadline
+	return !x.present && x.Op == change.Expire && x.Before.Passed(image.at) && (x.Before != image.Deadline || len(image.Value) == 0)
 }
 
 // commitNotes takes in the asks and images of a seen block.

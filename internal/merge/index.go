@@ -5,6 +5,7 @@ import (
 
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
+	"github.com/outrigger/outrigger/internal/resp"
 	"github.com/outrigger/outrigger/internal/spill"
 )
 
@@ -26,10 +27,13 @@ type index struct {
 // An entry locates a write in the log, and links to the one before it on the
 // same key and on the same cell.
 type entry struct {
-	at                clock.Time
-	offset            int64
+	at     clock.Time
+	offset int64
+	// by is the amount of an integer increment, so that a run of them need not be read back.
+	by                int64
 	size              uint32
 	prevKey, prevCell uint32
+	op                change.Op
 }
 
 // A summary holds the latest time at which each thing happened to a key or a
@@ -52,6 +56,7 @@ type summary struct {
 	timed    clock.Time    // a write found or set a deadline
 	soonest  change.Expiry // of those deadlines
 	imaged   clock.Time
+	carried  clock.Time // an image carried a write that no log has
 }
 
 // A name stands for a key or a cell. At 128 bits, two never share one.
@@ -136,10 +141,15 @@ func (x *index) add(w *write) error {
 	}
 	x.length++
 	e := &x.entries.Items[x.length]
-	*e = entry{at: w.at, offset: w.offset, size: w.size}
+	*e = entry{at: w.at, offset: w.offset, size: w.size, op: w.Op}
+	if isIncrement(w.Op) {
+		e.by, _ = resp.ParseInt(w.Value)
+	}
 	key := x.claim(keyName(&w.Change))
 	if w.Op == change.Image {
-		key.imaged = w.at
+		if key.imaged = w.at; len(w.Cell) > 0 {
+			key.carried = w.at
+		}
 		return nil
 	}
 	if w.Before == change.Missing && !w.Follows && key.written > max(key.shrunk, key.timed) {
@@ -173,6 +183,8 @@ func (x *index) add(w *write) error {
 	}
 	return nil
 }
+
+func isIncrement(op change.Op) bool { return op == change.IncrBy || op == change.HIncrBy }
 
 func overwritesCell(op change.Op) bool {
 	return op.Effect() == change.Overwrites || op.Effect() == change.Removes

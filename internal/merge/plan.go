@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"math"
+
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
 )
@@ -37,6 +39,8 @@ type Conditions struct {
 	// Evicts says that the store drops keys when it is full, and EvictsAny that it
 	// does so even with keys that have no deadline.
 	Evicts, EvictsAny bool
+	// Adopted is the time up to which the logs may lack what the store has, since the data directory was lost.
+	Adopted clock.Time
 	// LiveAfter is the time in the batch's stream up to which messages are stale.
 	LiveAfter clock.Time
 }
@@ -53,6 +57,11 @@ type Plan struct {
 	author *stream
 	seen   change.Vector
 	seenAt clock.Time
+	evicts bool
+	// unsure is the time up to which the batch's writes may already be in the store.
+	unsure clock.Time
+	// blind says that the window lacks writes that are concurrent with the batch.
+	blind  bool
 	rivals []rival
 	// writes is the batch. Steps point into it.
 	writes []write
@@ -73,7 +82,7 @@ type Plan struct {
 func (w *Window) Plan(id change.Stream, batch change.Blocks, offset int64, conditions Conditions) (*Plan, error) {
 	p, author := &w.plan, w.stream(id)
 	*p = Plan{
-		Conditions: conditions, window: w, author: author, seen: author.seen, seenAt: author.seenAt,
+		Conditions: conditions, window: w, author: author, seen: author.seen, seenAt: author.seenAt, evicts: author.evicts,
 		Steps: reuse(p.Steps), writes: reuse(p.writes), rivals: p.rivals[:0],
 	}
 	if err := p.read(batch, offset); err != nil {
@@ -83,7 +92,16 @@ func (w *Window) Plan(id change.Stream, batch change.Blocks, offset int64, condi
 		return p, nil
 	}
 	for _, s := range w.streams {
-		if seen := p.seen[s.id]; s != author && s.applied.Seq > seen.Seq {
+		seen := p.seen[s.id]
+		if s.id.Site == id.Site && s.id.Epoch > id.Epoch {
+			// A later epoch has had these writes in its store, and so in its images.
+			if p.unsure = max(p.unsure, s.seen[id].Time); s == w.self {
+				p.unsure = math.MaxInt64
+			}
+		}
+		if s != author && s.applied.Seq > seen.Seq && s.applied.Time > seen.Time {
+			first := s.log.First()
+			p.blind = p.blind || seen.Seq < first.Seq && seen.Time < first.Time && first.Time <= p.Adopted
 			p.rivals = append(p.rivals, rival{s, seen.Time})
 			if err := s.indexApplied(); err != nil {
 				return nil, err
@@ -117,7 +135,7 @@ func (p *Plan) read(batch change.Blocks, offset int64) error {
 			if err != nil {
 				return err
 			}
-			p.seen, p.seenAt = seen, b.Time()
+			p.seen, p.seenAt, p.evicts = seen, b.Time(), b.Evicts()
 		}
 		err := decode(b, offset, func(x *write) error {
 			p.writes = append(p.writes, *x)
@@ -158,7 +176,7 @@ func (p *Plan) Abandon() {
 // must be logged with the acknowledgement.
 func (p *Plan) Commit(now clock.Time) []change.Change {
 	w, author := p.window, p.author
-	author.applied, author.seen, author.seenAt = p.End, p.seen, p.seenAt
+	author.applied, author.seen, author.seenAt, author.evicts = p.End, p.seen, p.seenAt, p.evicts
 	w.conflicts += p.conflicts
 	for i := range p.Steps {
 		if s := &p.Steps[i]; s.Probe || s.Failed || s.Differs {

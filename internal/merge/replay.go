@@ -2,10 +2,8 @@ package merge
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/outrigger/outrigger/internal/change"
-	"github.com/outrigger/outrigger/internal/resp"
 )
 
 // replay replaces a key with base, a write or an image, and brings it up to date
@@ -19,11 +17,6 @@ func (p *Plan) replay(base *change.Change, writes []write) {
 	r := replaying{Plan: p, base: base, deadline: base.Deadline, all: base.Op != change.Image}
 	if len(writes) > 0 {
 		r.undone, r.poppers = map[name]bool{}, map[name]uint16{}
-	}
-	for i := range writes {
-		if x := &writes[i]; x.Op.Pops() && x.present {
-			r.poppers[cellName(key, &x.Change)] = x.rank
-		}
 	}
 	for _, x := range surviving(key, writes) {
 		r.take(x, cellName(key, &x.Change))
@@ -40,7 +33,7 @@ type replaying struct {
 	// undone has the cells whose present writes must run again, unless all must.
 	undone map[name]bool
 	all    bool
-	// poppers has a stream that popped each element. Another's pop of it may be a repeat.
+	// poppers has the stream whose pop of each element has been run.
 	poppers         map[name]uint16
 	retimed, shrunk bool
 }
@@ -49,11 +42,9 @@ func (r *replaying) take(x *write, cell name) {
 	if x.present && !r.all && !r.undone[cell] && (!r.retimed || x.Op != change.Expire) {
 		return
 	}
-	if first, popped := r.poppers[cell]; popped && first != x.rank && !x.present {
+	if x.Op.Pops() && !x.present && r.repeats(x, cell) {
 		r.mark(r.base)
 		return
-	} else if !popped && x.Op.Pops() {
-		r.poppers[cell] = x.rank
 	}
 	if x.Before != r.deadline && x.Before != change.Unchecked && (x.Before.Timed() || r.deadline.Timed()) {
 		r.foundAnother(x)
@@ -65,6 +56,25 @@ func (r *replaying) take(x *write, cell name) {
 	r.rerun(&x.Change)
 	r.undone[cell] = r.undone[cell] || overwritesCell(x.Op)
 	r.shrunk = r.shrunk || shrinks(x.Op)
+}
+
+// repeats reports whether another stream's pop of the same element is in the
+// image or has been run. The two may have been concurrent.
+func (r *replaying) repeats(x *write, cell name) bool {
+	if first, popped := r.poppers[cell]; popped {
+		return first != x.rank
+	}
+	for _, s := range r.window.streams {
+		entries, i := s.index.entries.Items, s.index.find(cell).head
+		for i != 0 && entries[i].at > r.included(s) {
+			i = entries[i].prevCell
+		}
+		if i != 0 && entries[i].at > s.floor && s.rank != int(x.rank) {
+			return true
+		}
+	}
+	r.poppers[cell] = x.rank
+	return false
 }
 
 // foundAnother deals with a write that, at its origin, found another deadline than the key has here.
@@ -95,26 +105,8 @@ func surviving(key name, writes []write) []*write {
 	return left
 }
 
-// rerun adds a step that rebuilds a key. It may change c.
+// rerun adds a step that rebuilds a key.
 func (p *Plan) rerun(c *change.Change) {
 	p.open = false
-	if n := len(p.Steps); n > 0 && p.Steps[n-1].replayed && addUp(p.Steps[n-1].Change, c) {
-		return
-	}
 	p.Steps = append(p.Steps, Step{Change: c, replayed: true})
-}
-
-// addUp folds b into a if both increment one integer.
-func addUp(a, b *change.Change) bool {
-	if a.Op != b.Op || a.Op != change.IncrBy && a.Op != change.HIncrBy ||
-		a.DB != b.DB || !slices.Equal(a.Key, b.Key) || !slices.Equal(a.Cell, b.Cell) {
-		return false
-	}
-	x, _ := resp.ParseInt(a.Value)
-	y, _ := resp.ParseInt(b.Value)
-	if overflows := (x+y > x) != (y > 0); overflows {
-		return false
-	}
-	a.Value = strconv.AppendInt(nil, x+y, 10)
-	return true
 }

@@ -24,10 +24,10 @@ func (p *Plan) merge(i int) error {
 		}
 		return nil
 	}
-	if p.author.id.Site == p.window.self.id.Site {
-		// The store may or may not have this write of the site's earlier epoch.
-		p.ask(&x.Change, change.Doubtful)
-		return nil
+	if p.blind || x.at <= p.unsure {
+		if p.ask(&x.Change, change.Doubtful); x.at <= p.unsure {
+			return nil
+		}
 	}
 	var c contest
 	var key name
@@ -63,7 +63,7 @@ func (p *Plan) replace(x *write, key name, c *contest) error {
 	if p.overwrittenInBatch(x, key) {
 		return nil
 	}
-	later, err := p.window.gather(&x.Change, key, byKey, p.after(x))
+	later, err := p.gather(&x.Change, key, byKey, p.after(x), nil)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (p *Plan) edit(x *write, key name, c *contest) error {
 	if !redo {
 		return nil
 	}
-	later, err := p.window.gather(&x.Change, cell, byCell, p.after(x))
+	later, err := p.gather(&x.Change, cell, byCell, p.after(x), nil)
 	for i := range later {
 		p.rerun(&later[i].Change)
 	}
@@ -125,7 +125,7 @@ func (p *Plan) run(x *write, c *contest, pin change.Expiry) {
 	continues := p.open && p.Steps[len(p.Steps)-1].Op == x.Op
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Continues: continues, Pin: pin,
-		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing || c.soonest.Timed() || p.Volatile(x.DB)),
+		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing && p.evicts || c.soonest.Timed() || p.Volatile(x.DB)),
 		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created,
 	})
 	p.open = true

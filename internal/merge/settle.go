@@ -2,6 +2,7 @@ package merge
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +26,8 @@ type unsettled struct {
 	// markedAt is the time of this site's mark, or zero.
 	markedAt clock.Time
 	markedIn change.Stream
+	// carries says that the mark is for a write that no log has.
+	carries bool
 	// asks has each site's latest that no image includes. A site that is asking
 	// may hold the key incompletely, and so sends no image.
 	asks []ask
@@ -69,7 +72,7 @@ func (w *Window) Recall(id change.Stream, b change.Block, now clock.Time) error 
 		return err
 	}
 	s := w.stream(id)
-	s.seen, s.seenAt = seen, b.Time()
+	s.seen, s.seenAt, s.evicts = seen, b.Time(), b.Evicts()
 	w.Advance(id, b.End())
 	return b.Each(func(c *change.Change, at clock.Time) { w.note(id, c, at, seen, now) })
 }
@@ -84,7 +87,9 @@ func (w *Window) note(author change.Stream, c *change.Change, at clock.Time, see
 	}
 	switch {
 	case (c.Op == change.Mark || c.Op == change.Claim) && own:
-		u.markedAt, u.markedIn = at, author
+		if len(c.Cell) > 0 || u.markedAt == 0 || !u.carries {
+			u.markedAt, u.markedIn, u.carries = at, author, len(c.Cell) > 0
+		}
 	case c.Op == change.Ask:
 		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.stream.Site == author.Site })
 		u.asks = append(u.asks, ask{author, at, c.Grade(), len(c.Cell) > 0})
@@ -119,14 +124,15 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 	// Asks go first, since an ask puts an end to a mark.
 	slices.SortStableFunc(notes, func(a, b change.Change) int { return cmp.Compare(b.Grade(), a.Grade()) })
 	type kind struct {
-		key change.Key
-		op  change.Op
+		key     change.Key
+		op      change.Op
+		flagged bool
 	}
 	taken := map[kind]bool{}
 	return slices.DeleteFunc(notes, func(c change.Change) bool {
 		key := change.KeyOf(&c)
-		u, again := w.unsettled[key], taken[kind{key, c.Op}]
-		taken[kind{key, c.Op}] = true
+		u, again := w.unsettled[key], taken[kind{key, c.Op, len(c.Cell) > 0}]
+		taken[kind{key, c.Op, len(c.Cell) > 0}] = true
 		if c.Op == change.Ask {
 			return again || u.wants(w.self.id.Site) >= c.Grade()
 		}
@@ -136,7 +142,7 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 		if u != nil {
 			u.last = now
 		}
-		return again || u != nil && u.markedAt != 0
+		return again || u != nil && u.markedAt != 0 && (u.carries || len(c.Cell) == 0)
 	})
 }
 
@@ -147,24 +153,39 @@ type Due struct {
 	Asked change.Grade
 	// wanted says that this site itself needs the key settled.
 	wanted bool
+	// Carries says that the image must be flagged as having a write that no log has.
+	Carries bool
 }
 
 // Ask returns the note to log in place of an image that this site distrusts.
 func (d Due) Ask(grade change.Grade) change.Change {
-	c := d.Key.Ask(grade)
 	if !d.wanted {
-		c.Cell = []byte{1}
+		return d.Key.Ask(grade).Flagged()
 	}
-	return c
+	return d.Key.Ask(grade)
 }
 
-// Due returns the keys that this site should now send images of.
-func (w *Window) Due(now clock.Time) []Due {
+// OpenAsks returns this site's asks that await an image. After a restart they must
+// be logged again: the answer to one may be in a part of a log that has been freed.
+func (w *Window) OpenAsks() (asks []change.Change) {
+	for _, key := range slices.SortedFunc(maps.Keys(w.unsettled), change.Key.Compare) {
+		if grade := w.unsettled[key].wants(w.self.id.Site); grade != 0 {
+			asks = append(asks, key.Ask(grade))
+		}
+	}
+	return asks
+}
+
+// Due returns up to limit keys that this site should now send images of.
+func (w *Window) Due(now clock.Time, limit int) []Due {
 	var due []Due
 	for key, u := range w.unsettled {
+		if len(due) == limit {
+			break
+		}
 		if grade := u.grade(w.self.id.Site); grade != 0 {
 			if w.unopposed(u) {
-				due = append(due, Due{key, grade, u.wants(w.self.id.Site) != 0})
+				due = append(due, Due{Key: key, Asked: grade, wanted: u.wants(w.self.id.Site) != 0})
 			}
 			continue
 		}
@@ -176,10 +197,10 @@ func (w *Window) Due(now clock.Time) []Due {
 		}
 		if waited := now.Sub(u.first); len(w.unsettled) > crowded || waited < 0 || waited >= wait+longest ||
 			len(u.asks) > 0 && waited >= wait || now.Sub(u.last) >= wait+quiet {
-			due = append(due, Due{Key: key, wanted: u.markedAt != 0})
+			due = append(due, Due{Key: key, wanted: u.markedAt != 0, Carries: u.markedAt != 0 && u.carries})
 		}
 	}
-	slices.SortFunc(due, func(a, b Due) int { return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(due, func(a, b Due) int { return a.Compare(b.Key) })
 	return due
 }
 

@@ -18,6 +18,7 @@ import (
 
 // Log is one stream's blocks.
 type Log interface {
+	First() change.Position
 	Scan(after clock.Time, visit func(b change.Block, offset int64) (more bool, err error)) error
 	ReadAt(p []byte, offset int64) error
 }
@@ -31,6 +32,7 @@ type stream struct {
 	// seen is what the author had applied, by the seen block at seenAt.
 	seen   change.Vector
 	seenAt clock.Time
+	evicts bool
 	// floor is the time up to which the window has forgotten the stream.
 	floor clock.Time
 	// unknownBirths is the time up to which births has none of the stream's.
@@ -86,8 +88,8 @@ func (w *Window) stream(id change.Stream) *stream {
 // Advance records that the store holds a stream up to a position, by some way
 // other than a Plan: local writes, or what was applied before a restart.
 func (w *Window) Advance(id change.Stream, to change.Position) {
-	if s := w.stream(id); to.Time > s.applied.Time {
-		s.applied = to
+	if s := w.stream(id); to.Time >= s.applied.Time {
+		s.applied = change.Position{Seq: max(s.applied.Seq, to.Seq), Time: to.Time}
 	}
 }
 
@@ -114,7 +116,7 @@ func (w *Window) Applied() change.Vector {
 // has not applied. What follows that seen block waits for them.
 func (w *Window) Awaits(seen change.Vector) (change.Stream, bool) {
 	for id, p := range seen {
-		if w.Position(id).Seq < p.Seq {
+		if id != w.self.id && w.Position(id).Seq < p.Seq {
 			return id, true
 		}
 	}

@@ -1,9 +1,6 @@
 package merge
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
 )
@@ -56,35 +53,4 @@ func (s *stream) lastBefore(at clock.Time, other *stream) clock.Time {
 		return at - 1
 	}
 	return at
-}
-
-type chain func(*entry) uint32
-
-func byKey(e *entry) uint32  { return e.prevKey }
-func byCell(e *entry) uint32 { return e.prevCell }
-
-// gather reads back, in timestamp order, the writes to the key of c that are on
-// one chain and later than what after gives for their stream.
-func (w *Window) gather(c *change.Change, n name, prev chain, after func(*stream) clock.Time) ([]write, error) {
-	var writes []write
-	for _, s := range w.streams {
-		since := max(after(s), s.floor)
-		for i := s.index.find(n).head; i != 0 && s.index.entries.Items[i].at > since; i = prev(&s.index.entries.Items[i]) {
-			e := &s.index.entries.Items[i]
-			x := write{Change: change.Change{DB: c.DB, Key: c.Key}, at: e.at, rank: uint16(s.rank), present: true}
-			encoded := make([]byte, e.size)
-			if err := s.log.ReadAt(encoded, e.offset); err != nil {
-				return nil, err
-			}
-			if _, err := x.Decode(encoded); err != nil {
-				return nil, err
-			}
-			writes = append(writes, x)
-			if x.Op.Effect() == change.Replaces {
-				break
-			}
-		}
-	}
-	slices.SortFunc(writes, func(a, b write) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.rank, b.rank)) })
-	return writes, nil
 }

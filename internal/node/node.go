@@ -139,7 +139,7 @@ func (n *node) assemble() (err error) {
 	var intent *capture.Intent
 	n.capture, intent, err = capture.Open(capture.Config{
 		Log: n.data.own, Limit: n.share, Dir: n.Data, SyncAlways: n.SyncAlways, Wall: clock.Wall,
-		Evicts: func() bool { return n.server.Facts().Evicts },
+		Evicts: func() bool { facts := n.server.Facts(); return facts != nil && facts.Evicts },
 	})
 	if err != nil {
 		return err

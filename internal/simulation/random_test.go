@@ -38,6 +38,9 @@ type family struct {
 	check   func(history []written, v *value) error
 }
 
+// fragile families depend on what only a site's own directory says about its store.
+func (f family) fragile() bool { return f.evicted || f.unlogged } //nolint:gocritic // for ContainsFunc
+
 const day = 24 * time.Hour
 
 var families = []family{
@@ -54,6 +57,7 @@ var families = []family{
 	{key: "emptied", life: day, ops: []change.Op{change.SAdd, change.SRem, change.SRem, change.Del, change.Expire}},
 	{key: "text", ops: []change.Op{change.Append}, check: allAppended},
 	{key: "crashed", unlogged: true, ops: []change.Op{change.Append}, check: allAppended},
+	{key: "crashed at b", unlogged: true, ops: []change.Op{change.Append}, check: allAppended},
 	{key: "mixed scores", ops: []change.Op{change.ZAddGT, change.ZAddLT, change.ZIncrBy, change.ZAdd}},
 	{key: "limiter", life: 2 * time.Second, ops: []change.Op{change.IncrBy, change.IncrBy, change.Expire}},
 	{key: "session", life: 4 * time.Second, ops: []change.Op{change.HSet, change.HDel, change.Expire, change.Expire}},
@@ -65,6 +69,7 @@ var families = []family{
 	{key: "queue", ops: []change.Op{change.LPush, change.RPush, change.RPush, change.LPop, change.LPop}, check: queued},
 	{key: "tokens", ops: []change.Op{change.RPush, change.LPop}, check: enoughTokens},
 	{key: "evicted counter", evicted: true, exact: true, ops: []change.Op{change.IncrBy}},
+	{key: "evicted and deleted", evicted: true, exact: true, ops: []change.Op{change.IncrBy, change.IncrBy, change.Set, change.Del}},
 	{key: "evicted text", evicted: true, ops: []change.Op{change.Append}, check: allAppended},
 	{key: "evicted and crashed", evicted: true, unlogged: true, ops: []change.Op{change.Append}, check: allAppended},
 	{key: "types", ops: []change.Op{change.Del, change.SetValue, change.IncrBy, change.HSet, change.HDel, change.SAdd, change.SRem}},
@@ -150,8 +155,9 @@ func (s *site) randomWrite(f *family) {
 			changes = append(changes, c)
 		}
 	}
-	if f.unlogged && s.rand.IntN(15) == 0 {
+	if f.unlogged && s.rand.IntN(15) == 0 && (f.key != "crashed at b" || s.name == "b") {
 		s.execute(changes)
+		s.unlogged = append(s.unlogged, written{Change: c, site: s.name})
 		s.crash()
 		return
 	}
@@ -166,7 +172,7 @@ func simulate(t *testing.T, seed uint64, trace bool) error {
 		// Whole milliseconds, so that timestamps sometimes tie.
 		skews[i] = time.Duration(random.IntN(3)*random.IntN(300)) * time.Millisecond
 	}
-	w := newWorld(t, random, skews...)
+	w := newWorld(t, random, random.IntN(6) == 0, skews...)
 	defer w.close()
 	w.trace = trace
 	chosen := slices.Clone(families)
@@ -180,6 +186,7 @@ func simulate(t *testing.T, seed uint64, trace bool) error {
 			s.store.evicts = i < len(w.sites)-1 || !crashes
 		}
 	}
+	w.faulty = faulty || w.sites[0].store.evicts
 	w.disturb(chosen, faulty)
 	if err := w.heal(); err != nil {
 		return err
@@ -199,7 +206,8 @@ func (w *world) disturb(chosen []family, faulty bool) {
 			s.randomWrite(&chosen[w.rand.IntN(len(chosen))])
 		case roll < 130:
 			if s != cut && other != cut {
-				s.fetch(other, w.sites[w.rand.IntN(len(w.sites))].capture.Stream(), 1+w.rand.IntN(1500))
+				logs := other.logs.Logs()
+				s.fetch(other, logs[w.rand.IntN(len(logs))].Stream(), 1+w.rand.IntN(1500))
 			}
 		case roll < 190:
 			s.step()
@@ -207,7 +215,10 @@ func (w *world) disturb(chosen []family, faulty bool) {
 			if cut = nil; w.rand.IntN(3) == 0 {
 				cut = s
 			}
-		case !faulty:
+		case w.losesDirs && roll == 199 && s.name == "b" && s.epoch == 1 && !slices.ContainsFunc(chosen, family.fragile):
+			s.step()
+			s.loseDir(other)
+		case !faulty || w.losesDirs:
 		case roll == 194:
 			s.crash()
 		case roll == 195:
@@ -246,6 +257,10 @@ func (w *world) judge(chosen []family) error {
 		}
 		if f.check != nil {
 			history := slices.DeleteFunc(slices.Clone(w.history), func(x written) bool { return string(x.Key) != f.key })
+			if f.key == "crashed at b" && !w.faulty {
+				// No other site's image may undo them.
+				history = append(history, slices.DeleteFunc(slices.Clone(w.unlogged), func(x written) bool { return string(x.Key) != f.key })...)
+			}
 			if err := f.check(history, got); err != nil {
 				return fmt.Errorf("%s is %s: %w", f.key, got, err)
 			}

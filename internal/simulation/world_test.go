@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -29,8 +30,11 @@ type world struct {
 	names   []string
 	sites   []*site
 	history []written
-	trace   bool
-	dir     string
+	// unlogged are the writes that ran and had no outcome logged.
+	unlogged          []written
+	trace             bool
+	losesDirs, faulty bool
+	dir               string
 }
 
 type written struct {
@@ -42,6 +46,7 @@ type written struct {
 type site struct {
 	*world
 	name    string
+	epoch   uint64
 	skew    time.Duration
 	store   *store
 	memory  apply.Memory
@@ -50,13 +55,16 @@ type site struct {
 	applier *apply.Applier
 }
 
-const start = clock.Time(1_000_000 * time.Second)
+const (
+	start       = clock.Time(1_000_000 * time.Second)
+	segmentSize = 2 << 10
+)
 
-func newWorld(t *testing.T, random *rand.Rand, skews ...time.Duration) *world {
+func newWorld(t *testing.T, random *rand.Rand, losesDirs bool, skews ...time.Duration) *world {
 	t.Helper()
-	w := &world{t: t, rand: random, now: start, names: []string{"a", "b", "c", "d"}[:len(skews)], dir: t.TempDir()}
+	w := &world{t: t, rand: random, losesDirs: losesDirs, now: start, names: []string{"a", "b", "c", "d"}[:len(skews)], dir: t.TempDir()}
 	for i, name := range w.names {
-		s := &site{world: w, name: name, skew: skews[i]}
+		s := &site{world: w, name: name, epoch: 1, skew: skews[i]}
 		s.store = &store{data: data{}, now: s.wall}
 		s.boot()
 		w.sites = append(w.sites, s)
@@ -82,9 +90,9 @@ func (s *site) tracef(format string, args ...any) {
 func (s *site) boot() {
 	dir := filepath.Join(s.dir, s.name)
 	var err error
-	s.logs, err = log.OpenDir(dir, log.Options{SegmentSize: 2 << 10})
+	s.logs, err = log.OpenDir(dir, log.Options{SegmentSize: segmentSize})
 	require.NoError(s.t, err)
-	own, err := s.logs.Open(change.Stream{Replication: "default", Site: s.name, Epoch: 1}, change.Position{})
+	own, err := s.logs.Open(change.Stream{Replication: "default", Site: s.name, Epoch: s.epoch}, change.Position{})
 	require.NoError(s.t, err)
 	var intent *capture.Intent
 	s.capture, intent, err = capture.Open(capture.Config{Log: own, Limit: 1 << 30, Dir: dir, Wall: s.wall, Evicts: func() bool { return s.store.evicts }})
@@ -94,8 +102,8 @@ func (s *site) boot() {
 		Space: spill.Space{Dir: dir, Above: 8 << 10}, Wall: s.wall, Logger: zerolog.Nop(),
 		Memory: s.memory, Remember: func(m apply.Memory) error { s.memory = m; return nil },
 	}
-	if s.name == "a" {
-		config.Spare = 1 << 30 // this is the site whose store rolls back
+	if s.name == "a" || s.losesDirs {
+		config.Spare = 1 << 30 // the store of site a rolls back, and a lost log resumes from an old heartbeat
 	}
 	s.applier, err = apply.New(config)
 	require.NoError(s.t, err)
@@ -112,6 +120,19 @@ func (s *site) kill() {
 func (s *site) crash() {
 	s.tracef("crash")
 	s.kill()
+	s.boot()
+}
+
+// loseDir starts a new epoch with nothing on disk, once another site has all the old one.
+func (s *site) loseDir(heir *site) {
+	heir.deliver(s)
+	if heir == s || s.applier.Report().Unsettled > 0 || heir.logs.Lookup(s.capture.Stream()).Tail() != s.logs.Lookup(s.capture.Stream()).Tail() {
+		return
+	}
+	s.tracef("loses its data directory")
+	s.kill()
+	require.NoError(s.t, os.RemoveAll(filepath.Join(s.dir, s.name)))
+	s.epoch, s.memory, s.now = s.epoch+1, apply.Memory{}, s.now.Add(time.Second)
 	s.boot()
 }
 
@@ -160,7 +181,7 @@ func (s *site) write(changes ...change.Change) {
 // fetch copies some blocks of a stream from a neighbour, at times ones it has already.
 func (s *site) fetch(from *site, id change.Stream, limit int) {
 	source := from.logs.Lookup(id)
-	if source == nil || id.Site == s.name {
+	if source == nil || id == s.capture.Stream() {
 		return
 	}
 	l, err := s.logs.Open(id, change.Position{})
@@ -170,6 +191,9 @@ func (s *site) fetch(from *site, id change.Stream, limit int) {
 		after = max(after.Add(-time.Second), min(source.First().Time, after))
 	}
 	blocks, err := source.Reader(after).Next(limit)
+	if from.epoch > 1 && errors.Is(err, log.ErrTrimmed) {
+		return
+	}
 	require.NoError(s.t, err, "a log was trimmed before every site had it")
 	_, err = l.Append(blocks)
 	require.NoError(s.t, err)
@@ -196,11 +220,14 @@ func (s *site) step() bool {
 	return busy
 }
 
-// deliver gives a site all that another has written, and applies it.
+// deliver gives a site all that another has in its logs, and applies it.
 func (s *site) deliver(from *site) {
-	id := from.capture.Stream()
-	for l := s.logs.Lookup(id); s != from && (l == nil || l.Tail() != from.logs.Lookup(id).Tail()); l = s.logs.Lookup(id) {
-		s.fetch(from, id, 1<<20)
+	for _, source := range from.logs.Logs() {
+		for range 1 + source.Size()/segmentSize {
+			if l := s.logs.Lookup(source.Stream()); l == nil || l.Tail().Time < source.Tail().Time {
+				s.fetch(from, source.Stream(), 1<<20)
+			}
+		}
 	}
 	for s.step() {
 	}
