@@ -136,8 +136,9 @@ func finishScript(l *lane, s *slot, r replies) {
 	wrapped, own := script.ShadowPrefix, ""
 	if s.script != nil {
 		wrapped, own = s.script.WrappedSHA, s.script.SHA
-		s.script.Loaded = s.script.Loaded || !r.main.IsError() || command.IsInternal(r.main)
-		broken := len(r.pre) > 0 && !s.script.Loaded && bytes.HasPrefix(r.pre[0], []byte("-ERR "))
+		ran := !r.main.IsError() || script.CarriesRecord(r.main)
+		s.script.Loaded = s.script.Loaded || ran
+		broken := !ran && len(r.pre) > 0 && rejectsSource(r.pre[0])
 		if broken {
 			r.main = r.pre[0]
 		}
@@ -205,14 +206,22 @@ func (c *client) script(r *request) bool {
 	return c.forwardWith(r, slot{script: s, post: 1, finish: finishLoad}, r.Raw, load)
 }
 
+// rejectsSource tells a fault in a script from NOPERM, BUSY and the like, which say nothing about it.
+func rejectsSource(r resp.Reply) bool { return bytes.HasPrefix(r, []byte("-ERR ")) }
+
 func finishLoad(l *lane, s *slot, r replies) {
 	p := l.proxy
-	if r.main.IsError() {
+	switch {
+	case rejectsSource(r.main):
 		p.scripts.Drop(s.script)
-	} else if s.script.Loaded = !r.post[0].IsError(); !s.script.Loaded {
+	case r.main.IsError():
+	case r.post[0].IsError():
 		r.main = r.post[0]
-	} else if err := p.scripts.Save(s.script); err != nil {
-		p.Logger.Warn().Err(err).Msg("cannot save a script; after a restart its EVALSHA will get NOSCRIPT")
+	default:
+		s.script.Loaded = true
+		if err := p.scripts.Save(s.script); err != nil {
+			p.Logger.Warn().Err(err).Msg("cannot save a script; after a restart its EVALSHA will get NOSCRIPT")
+		}
 	}
 	s.client.reply(r.main)
 }

@@ -98,6 +98,8 @@ func (w *world) restrictedUsers(t *testing.T) {
 		c.same("AUTH", user[0], "secret")
 		const source = "local k=KEYS[1] redis.call('INCR',k) redis.call('EXPIREAT',k,4102444800) redis.call('ZADD',k..':z','NX',1,'m') return redis.call('INCR',k)"
 		require.Equal(t, ":2\r\n", c.same("EVAL", source, "1", "acl:"+user[0]))
+		// A load that is denied must not cost anyone the script.
+		require.NotEmpty(t, c.proxied.do("SCRIPT", "LOAD", source))
 		require.Equal(t, ":4\r\n", c.same("EVALSHA", sha(source), "1", "acl:"+user[0]))
 		require.Equal(t, byte('-'), c.same("EVAL", "redis.call('INCR','acl:n')\nredis.call('DEL','h:far')", "0")[0])
 		c.same("EVAL", "return 1", "1", "h:far")

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
@@ -110,13 +109,14 @@ func (c *Cache) in(d Dialect, s *Script) *Script {
 	return s
 }
 
-// Save keeps a script through a restart of the sidecar, as the store would.
+// Save keeps a script through a restart of the sidecar, as the store would. It does
+// not wait for the disk: a power loss takes the store's scripts too, and Find checks the SHA.
 func (c *Cache) Save(s *Script) error {
 	path := filepath.Join(c.dir, s.SHA)
-	if _, err := os.Stat(path); err == nil {
+	if saved, err := os.ReadFile(path); err == nil && string(saved) == s.source {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(c.dir, 0o700), renameio.WriteFile(path, []byte(s.source), 0o600))
+	return errors.Join(os.MkdirAll(c.dir, 0o700), os.WriteFile(path, []byte(s.source), 0o600))
 }
 
 // Drop forgets a script that the store does not have.

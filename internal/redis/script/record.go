@@ -61,6 +61,9 @@ func (r *Reader) Unwrap(whole resp.Reply, wrapped, own string) (record []byte, r
 	return record, r.result
 }
 
+// CarriesRecord reports whether an error comes from a wrapped script that ran.
+func CarriesRecord(err resp.Reply) bool { return bytes.Contains(err, []byte(marker)) }
+
 func unwrapError(text []byte, wrapped, own string) (record []byte, reply resp.Reply) {
 	if end := bytes.LastIndex(text, []byte(marker)); end > 0 {
 		start := max(bytes.LastIndex(text[:end], []byte(marker)), 0)

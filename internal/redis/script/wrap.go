@@ -31,6 +31,7 @@ const (
 type Dialect struct {
 	Commands *command.Table
 	// Expiry, if set, is Lua that returns the expiry of k, for lack of PEXPIRETIME.
+	// It marks a store before 7.0, whose scripts also differ in their errors and take no varargs.
 	Expiry                   string
 	PositionsKey, TouchedKey string
 }
