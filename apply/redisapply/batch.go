@@ -54,6 +54,8 @@ const (
 	retimes
 	// follows are edits of a stream. With several writers its groups differ by site, so only the type can be wrong.
 	follows
+	// enters add entries to streams, and list the refused ones by their offset from the step.
+	enters
 	// replaces cannot fail for any reason that an image would cure.
 	replaces
 )
@@ -157,10 +159,14 @@ func (b *batch) results(replies resp.Items, steps []merge.Step, skip func(*merge
 		switch s := &steps[q.step]; {
 		case q.purpose == probes:
 			s.Found = change.Expiry(r.Int())
+		case q.purpose == enters && !r.IsError():
+			for offset := range r.Items().All() {
+				steps[int64(q.step)+offset.Int()].Failed = true
+			}
 		case !r.IsError():
 			s.Differs = s.Differs || q.purpose == adds && len(s.Result) > 0 && !bytes.Equal(r.Text(), s.Result)
 			s.Failed = s.Failed || q.purpose == retimes && bytes.Contains(r, []byte(":-2"))
-		case q.purpose == replaces || q.purpose == follows && bytes.Contains(r, []byte("syntax error")):
+		case q.purpose == replaces || q.purpose == enters || q.purpose == follows && bytes.Contains(r, []byte("syntax error")):
 			skip(s, r.Err())
 		case q.purpose != follows || bytes.Contains(r, []byte("WRONGTYPE")):
 			s.Failed = true

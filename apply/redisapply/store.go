@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -160,22 +161,31 @@ func (s *Store) Conditions() merge.Conditions {
 // imageBytes is how much is read for one block, unless a single key is larger.
 const imageBytes = 64 << 20
 
+// imagesAtOnce bounds the keys that are read in vain past imageBytes.
+const imagesAtOnce = 8
+
 // Images implements apply.Store.
 func (s *Store) Images(ctx context.Context, keys []change.Key) ([]change.Change, error) {
 	if s.Server.NeedsFence() {
 		return nil, errFence
 	}
-	images, err := s.Server.ReadImages(ctx, s.conn, keys)
-	if errors.Is(err, redis.ErrTooLarge) {
-		return nil, fmt.Errorf("%w: %w", apply.ErrRefused, err)
-	}
+	var images []change.Change
 	size := 0
-	for i := range images {
-		if size += len(images[i].Value); i > 0 && size > imageBytes {
-			return images[:i], nil
+	for some := range slices.Chunk(keys, imagesAtOnce) {
+		read, err := s.Server.ReadImages(ctx, s.conn, some)
+		if errors.Is(err, redis.ErrTooLarge) {
+			return nil, fmt.Errorf("%w: %w", apply.ErrRefused, err)
+		} else if err != nil {
+			return nil, err
+		}
+		for i := range read {
+			if size += len(read[i].Value); len(images) > 0 && size > imageBytes {
+				return images, nil
+			}
+			images = append(images, read[i])
 		}
 	}
-	return images, err
+	return images, nil
 }
 
 // Apply implements apply.Store.

@@ -1,7 +1,6 @@
 package redisapply
 
 import (
-	"bytes"
 	"crypto/sha1" //nolint:gosec // it is how Redis names scripts
 	_ "embed"
 	"fmt"
@@ -35,6 +34,9 @@ func (b *batch) stream(steps []merge.Step) int {
 		b.scriptLoaded = true
 		b.command(ignored, "SCRIPT", []byte("LOAD"), streamScript)
 	}
+	if s.Op == change.XAdd {
+		return b.addEntries(steps)
+	}
 	args := b.args[:0]
 	args = append(args, streamSHA, []byte("1"), s.Key, []byte(s.Op.String()), s.Cell)
 	if s.Op != change.StreamCommand {
@@ -42,22 +44,38 @@ func (b *batch) stream(steps []merge.Step) int {
 	} else if args = change.Command(s.Value).Args(args, s.Key); !b.runsGuarded(args[5]) {
 		return 1
 	}
-	if b.args = args; s.Op == change.XAdd && len(args) > maxUnpack {
-		b.addLarge(s.Key, s.Cell, args[5:])
-		return 1
+	b.command(follows, "EVALSHA", args...)
+	b.args = args
+	return 1
+}
+
+// addEntries adds a run of entries, to any streams, in one call of the script.
+// Each goes as its id, a number of strings, and the strings.
+func (b *batch) addEntries(steps []merge.Step) int {
+	if s := &steps[0]; len(s.Value) >= maxUnpack {
+		if fields := change.Strings(nil, s.Value); len(fields) > maxUnpack {
+			b.addLarge(s.Key, s.Cell, fields)
+			return 1
+		}
 	}
-	if s.Op != change.XAdd {
-		b.command(follows, "EVALSHA", args...)
-		return 1
+	n := 1
+	for n < len(steps) && joinsEntries(&steps[n-1], &steps[n]) {
+		n++
 	}
-	// Entries go in one call as id, number of strings, strings.
-	args, n := args[:4], 0
-	for ; n < len(steps) && (n == 0 || joinsEntries(&steps[n-1], &steps[n])); n++ {
-		at := len(args)
-		args = change.Strings(append(args, steps[n].Cell, nil), steps[n].Value)
-		args[at+1] = strconv.AppendInt(nil, int64(len(args)-at-2), 10)
+	args := b.args[:0]
+	args = append(args, streamSHA, strconv.AppendInt(nil, int64(n), 10))
+	for i := range steps[:n] {
+		args = append(args, steps[i].Key)
 	}
-	b.command(edits, "EVALSHA", args...)
+	args = append(args, []byte(change.XAdd.String()))
+	counts := make([]byte, 0, 4*n)
+	for i := range steps[:n] {
+		at, start := len(args), len(counts)
+		args = change.Strings(append(args, steps[i].Cell, nil), steps[i].Value)
+		counts = strconv.AppendInt(counts, int64(len(args)-at-2), 10)
+		args[at+1] = counts[start:]
+	}
+	b.command(enters, "EVALSHA", args...)
 	b.args = args
 	return n
 }
@@ -85,6 +103,5 @@ func (b *batch) addLarge(key, id []byte, fields [][]byte) {
 }
 
 func joinsEntries(before, s *merge.Step) bool {
-	return s.Op == change.XAdd && !s.Probe && !before.Pin.Timed() && len(s.Value) < maxUnpack &&
-		s.DB == before.DB && bytes.Equal(s.Key, before.Key)
+	return s.Op == change.XAdd && !s.Probe && !before.Pin.Timed() && len(s.Value) < maxUnpack && s.DB == before.DB
 }

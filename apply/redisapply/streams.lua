@@ -2,17 +2,19 @@
 local key, kind = KEYS[1], ARGV[1]
 
 -- An entry whose id is not past this site's last one gets a new id, so that no
--- reader here has already gone by it.
+-- reader here has already gone by it. There is one for each of KEYS, and the
+-- reply has the offsets of those that were refused.
 if kind == 'xadd' then
-  local i, n = 2, #ARGV
-  while i < n do
-    local last = i + 1 + ARGV[i + 1]
-    if type(redis.pcall('XADD', key, ARGV[i], unpack(ARGV, i + 2, last))) == 'table' then
-      redis.call('XADD', key, '*', unpack(ARGV, i + 2, last))
+  local pcall, argv, i, refused = redis.pcall, ARGV, 2, {}
+  for n, stream in ipairs(KEYS) do
+    local last = i + 1 + argv[i + 1]
+    if type(pcall('XADD', stream, argv[i], unpack(argv, i + 2, last))) == 'table'
+      and type(pcall('XADD', stream, '*', unpack(argv, i + 2, last))) == 'table' then
+      refused[#refused + 1] = n - 1
     end
     i = last + 1
   end
-  return 0
+  return refused
 end
 
 -- Ids are compared as text, since Lua's numbers would round them.
