@@ -71,8 +71,12 @@ func (s *Server) Fence(ctx context.Context, c *Conn, runID string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.zombies = s.zombies[len(zombies):]
+	s.fences.Add(1)
 	return nil
 }
+
+// Fences counts the calls of Fence. Before each, writes may have run whose replies were lost.
+func (s *Server) Fences() uint64 { return s.fences.Load() }
 
 // Touched returns the undeclared keys that scripts have lately written.
 func (c *Conn) Touched(ctx context.Context, databases []uint32) (keys []change.Key, err error) {

@@ -47,6 +47,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	zombies []zombie
+	fences  atomic.Uint64
 
 	libraries libraries
 }

@@ -6,6 +6,7 @@ import "time"
 // timeout fall on idle clients in place of idle lanes.
 func (p *Proxy) keepHouse() {
 	p.refresh()
+	p.wakeAfterFence()
 	now := time.Now()
 	for c := range p.clients {
 		// The store spares the same clients.

@@ -50,9 +50,6 @@ type snapshot struct {
 	libraries map[string]string
 }
 
-// blockLimit is the size past which a turn's images go in further blocks.
-const blockLimit = 256 << 20
-
 func (p *Proxy) intend(db uint32, key []byte) { p.intent.Add(db, key) }
 
 func (p *Proxy) startTurn() {
@@ -207,7 +204,7 @@ func (p *Proxy) completeTurn() {
 			}
 			keys = append(keys, changedLibraries(before, after)...)
 		}
-		slices.SortFunc(keys, func(a, b change.Key) int { return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name)) })
+		slices.SortFunc(keys, change.Key.Compare)
 		keys = slices.Compact(keys)
 		images, err = p.Server.ReadImages(p.ctx, conn, keys)
 		return err
@@ -221,7 +218,7 @@ func (p *Proxy) completeTurn() {
 			if images[i].Op = change.Replace; len(images[i].Value) == 0 {
 				images[i].Op = change.Del
 			}
-			if e.Changes.Size() > blockLimit {
+			if e.Changes.Size() > capture.PartSize {
 				err = cmp.Or(err, p.Capture.Record(&e.Changes, nil))
 				e.Changes.Reset()
 			}

@@ -19,6 +19,8 @@ type waits struct {
 	anyWaiter atomic.Bool
 	// cancelled says that a waiting flight may hold attempts of a closed client.
 	cancelled bool
+	// fences is the store's count when every waiter was last woken.
+	fences uint64
 }
 
 // plenty stands for a change that may serve any number of waiters.
@@ -102,6 +104,17 @@ func (p *Proxy) wakeAvailable() {
 		if p.available[key] = p.wake(key, n); p.available[key] == 0 {
 			delete(p.available, key)
 		}
+	}
+}
+
+// wakeAfterFence has every waiter look again if writes may have run unseen.
+func (p *Proxy) wakeAfterFence() {
+	if fences := p.Server.Fences(); fences != p.fences {
+		p.fences = fences
+		for key := range p.waiters {
+			p.offer(key, plenty)
+		}
+		p.wakeAvailable()
 	}
 }
 

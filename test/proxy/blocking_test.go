@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +66,19 @@ func TestTimeoutsLoseNoElement(t *testing.T) {
 		producer.ok("RPUSH q x")
 		require.Contains(t, []string{array("q", "x") + "$-1\r\n", "*-1\r\n" + bulk("x")}, consumer.read()+producer.do("LPOP q"))
 	}
+}
+
+// A push made on the store stands for one whose reply was lost with its connection.
+func TestWaitersLookAgainAfterALostConnection(t *testing.T) {
+	t.Parallel()
+	site := single(t, testbed.MeshOptions{})
+	c, direct := dial(t, site.Sidecar.Addr), dial(t, site.Store.Addr)
+	c.send("BLPOP q 0")
+	dial(t, site.Sidecar.Addr).awaitBlocked(1)
+	apply := regexp.MustCompile(`(?m)^id=(\d+) .* name=__outrigger:apply`).FindStringSubmatch(direct.text("CLIENT LIST"))
+	require.NotNil(t, apply)
+	direct.ok("RPUSH q x ; CLIENT KILL ID " + apply[1])
+	require.Equal(t, array("q", "x"), c.read())
 }
 
 func TestFullStoreCanBeDrained(t *testing.T) {
