@@ -58,7 +58,7 @@ func Open(config Config) (*Capture, *Intent, error) {
 	if c.intent, err = os.OpenFile(filepath.Join(config.Dir, "intent"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, nil, err
 	}
-	last, err := readIntent(c.intent)
+	last, err := readIntent(c.intent, config.Log)
 	if err != nil {
 		return nil, nil, errors.Join(err, c.Close())
 	}
@@ -84,7 +84,7 @@ func (c *Capture) Intend(intent *Intent) error {
 		return fmt.Errorf("the log has filled its %s share of --max-log-size with writes that another site has not taken",
 			humanize.IBytes(uint64(c.config.Limit)))
 	}
-	_, err := c.intent.WriteAt(intent.seal(), 0)
+	_, err := c.intent.WriteAt(intent.seal(c.tail.Time), 0)
 	if err == nil && c.config.SyncAlways {
 		err = c.intent.Sync()
 	}

@@ -44,9 +44,9 @@ func TestAnIntentSurvivesACrash(t *testing.T) {
 	c, found := open(t, dir, 100)
 	assert.Equal(t, []change.Key{{DB: 3, Name: "k"}}, found.Keys())
 	assert.EqualValues(t, 42, found.Connection)
-	require.NoError(t, c.ClearIntent())
+	require.NoError(t, record(c))
 	_, found = open(t, dir, 100)
-	assert.Empty(t, found.Keys())
+	assert.Empty(t, found.Keys(), "it has its outcome")
 }
 
 func TestTimestampsFollowAllThatWasSeen(t *testing.T) {

@@ -8,15 +8,17 @@ import (
 	"os"
 
 	"github.com/outrigger/outrigger/internal/change"
+	"github.com/outrigger/outrigger/internal/clock"
+	"github.com/outrigger/outrigger/internal/log"
 )
 
 // An Intent is the keys that a batch of writes may change. Each overwrites the
-// last in one file. One that is stale at a crash costs needless images; one that
-// is torn was never sent. The CRC-32C covers everything after it.
+// last in one file. One that is torn was never sent. The time is that of the
+// log's last block, and the CRC-32C covers everything after it.
 //
-//	+--------+--------+---------+---------------+----+-----+----+-----+-----+
-//	| format | crc(4) | size(4) | connection(8) | db | key | db | key | ... |
-//	+--------+--------+---------+---------------+----+-----+----+-----+-----+
+//	+--------+--------+---------+---------------+---------+----+-----+----+-----+-----+
+//	| format | crc(4) | size(4) | connection(8) | time(8) | db | key | db | key | ... |
+//	+--------+--------+---------+---------------+---------+----+-----+----+-----+-----+
 type Intent struct {
 	// Connection is the store's name for the connection that carries the writes.
 	// It must be closed before the keys are read, or they could still run.
@@ -24,7 +26,10 @@ type Intent struct {
 	buf        []byte
 }
 
-const intentHeader = 17
+const intentHeader = 25
+
+// PartSize is the size past which the outcome of one intent may be recorded in several parts.
+const PartSize = 256 << 20
 
 var (
 	le         = binary.LittleEndian
@@ -58,16 +63,18 @@ func (in *Intent) header() []byte {
 	return in.buf
 }
 
-func (in *Intent) seal() []byte {
+func (in *Intent) seal(after clock.Time) []byte {
 	b := in.header()
 	b[0] = change.Format
 	le.PutUint32(b[5:], uint32(len(b)))
 	le.PutUint64(b[9:], in.Connection)
+	le.PutUint64(b[17:], uint64(after))
 	le.PutUint32(b[1:], crc32.Checksum(b[5:], castagnoli))
 	return b
 }
 
-func readIntent(file *os.File) (*Intent, error) {
+// readIntent leaves out the keys if the log has their outcome.
+func readIntent(file *os.File, own *log.Log) (*Intent, error) {
 	b, err := io.ReadAll(file)
 	if err != nil || len(b) < intentHeader || b[0] == 0 {
 		return &Intent{}, err
@@ -79,5 +86,14 @@ func readIntent(file *os.File) (*Intent, error) {
 	if crc32.Checksum(b[5:], castagnoli) != le.Uint32(b[1:]) {
 		return &Intent{}, nil
 	}
-	return &Intent{Connection: le.Uint64(b[9:]), buf: b}, nil
+	in := &Intent{Connection: le.Uint64(b[9:]), buf: b}
+	err = own.Scan(clock.Time(le.Uint64(b[17:])), func(next change.Block, _ int64) (bool, error) {
+		// Nothing is logged between an intent and its outcome, which may begin with marks and large parts.
+		begins := next.IsSeen() && next.Count() > 0 || len(next) > PartSize
+		if !begins {
+			in.Reset()
+		}
+		return begins, nil
+	})
+	return in, err
 }

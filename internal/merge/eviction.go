@@ -22,6 +22,8 @@ type birth struct {
 	at     clock.Time
 	// since is when it ran here, in the order of timestamps.
 	since clock.Time
+	// again says that the key had been here before.
+	again bool
 }
 
 func (p *Plan) noteBirth(s *Step) {
@@ -29,11 +31,12 @@ func (p *Plan) noteBirth(s *Step) {
 	if len(w.births) >= maxBirths {
 		w.AssumeBirths()
 	}
-	b := birth{stream: p.author, at: s.at}
+	key := keyName(s.Change)
+	b := birth{stream: p.author, at: s.at, again: w.births[key].at != 0 || w.self.index.find(key).written != 0}
 	for _, s := range w.streams {
 		b.since = max(b.since, s.applied.Time+1)
 	}
-	w.births[keyName(s.Change)] = b
+	w.births[key] = b
 }
 
 // AssumeBirths is for when it is not known which of the applied writes created a key here.
@@ -56,8 +59,9 @@ func (w *Window) Distrust(image *change.Change) (change.Grade, error) {
 	return w.createdAt(keyName(image))
 }
 
+// createdAt grades a copy by the write that created it, if that is in the window.
 func (w *Window) createdAt(key name) (change.Grade, error) {
-	born, whole := w.births[key].since, clock.Time(0)
+	var born, whole clock.Time
 	for _, s := range w.streams {
 		if err := s.indexApplied(); err != nil {
 			return 0, err
@@ -67,13 +71,17 @@ func (w *Window) createdAt(key name) (change.Grade, error) {
 			born = max(born, k.born)
 		}
 	}
-	if w.self.index.find(key).vanished > max(whole, w.self.floor) {
+	remote := w.births[key]
+	switch {
+	case w.self.index.find(key).vanished > max(whole, w.self.floor), remote.since > whole && (remote.again || born >= remote.since):
+		// It was created twice over, so it does lack something.
 		return change.Evicted - 1, nil
+	case remote.since > whole:
+		return change.Grade(remote.at), nil
+	case born > whole:
+		return change.Grade(born), nil
 	}
-	if born <= whole {
-		return 0, nil
-	}
-	return change.Grade(born), nil
+	return 0, nil
 }
 
 // yield answers another site's claim.

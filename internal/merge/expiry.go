@@ -89,7 +89,8 @@ func (p *Plan) retime(x *write, c *contest) {
 // review compares what a step met in the store with what it met at its origin.
 func (p *Plan) review(s *Step) {
 	switch {
-	case s.Failed && !s.concurrent && !s.replayed:
+	case s.Failed && !s.replayed && (!s.concurrent || isIncrement(s.Op)):
+		// An increment fails on a float, and the site that ran it first has both.
 		p.ask(s.Change, change.Doubtful)
 	case s.Failed || s.Differs && !s.concurrent && !s.replayed:
 		p.mark(s.Change)

@@ -21,6 +21,7 @@ import (
 )
 
 func TestKeysWrittenInLockstepAgree(t *testing.T) {
+	t.Parallel()
 	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
 		mesh := linked(t, 2, store)
 		mesh.SetDelay(50 * time.Millisecond)
@@ -47,6 +48,7 @@ func TestKeysWrittenInLockstepAgree(t *testing.T) {
 }
 
 func TestIncrementsAtThreeSitesAddUp(t *testing.T) {
+	t.Parallel()
 	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
 		mesh := linked(t, 3, store)
 		mesh.SetDelay(50 * time.Millisecond)
@@ -91,6 +93,7 @@ func routed(t *testing.T, to, from *testbed.Site, want string) {
 }
 
 func TestAWriteCrossesOncePerSite(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 3, testbed.StoreOptions{})
 	east, west, asia := mesh.Sites[0], mesh.Sites[1], mesh.Sites[2]
 	for _, to := range mesh.Sites {
@@ -125,6 +128,7 @@ func TestAWriteCrossesOncePerSite(t *testing.T) {
 }
 
 func TestAnEffectNeverArrivesBeforeItsCause(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 3, testbed.StoreOptions{})
 	east, west, asia := mesh.Sites[0], mesh.Sites[1], mesh.Sites[2]
 	mesh.Relay(east, asia).SetDelay(700 * time.Millisecond)
@@ -136,6 +140,7 @@ func TestAnEffectNeverArrivesBeforeItsCause(t *testing.T) {
 }
 
 func TestTheWrongKeyGetsNothing(t *testing.T) {
+	t.Parallel()
 	mesh := testbedtest.Mesh(t, 2, testbed.MeshOptions{Prepare: func(site *testbed.Site) error {
 		site.KeyFile = filepath.Join(t.TempDir(), "own.key")
 		return testbed.WriteKey(testbedtest.Binary(t), site.KeyFile)
@@ -158,6 +163,7 @@ func TestTheWrongKeyGetsNothing(t *testing.T) {
 }
 
 func TestAcknowledgedLogIsFreed(t *testing.T) {
+	t.Parallel()
 	const limit = 4 << 20
 	mesh := linked(t, 2, testbed.StoreOptions{}, "--max-log-size", strconv.Itoa(limit))
 	value := strings.Repeat("x", 1000)
@@ -182,4 +188,26 @@ func TestAcknowledgedLogIsFreed(t *testing.T) {
 		}))
 		assert.Less(t, size, int64(limit))
 	}
+}
+
+func TestOneOverwriteAgainstAHotKeysBacklog(t *testing.T) {
+	t.Parallel()
+	mesh := linked(t, 2, testbed.StoreOptions{})
+	east, west := mesh.Sites[0], mesh.Sites[1]
+	mesh.Isolate(east)
+	do(t, west, "SET", "n", 1_000_000)
+	do(t, west, "DEL", "h")
+	for range 10 {
+		repeat(t, east, 30_000, func(i int) []any {
+			return [][]any{{"INCR", "n"}, {"HINCRBY", "h", i % 2, 2}, {"HSET", "h", "f", i}}[i%3]
+		})
+	}
+	mesh.Heal()
+	data := settled(t, mesh)
+	assert.Equal(t, "1100000", data.Get("n").Text)
+	assert.Equal(t, map[string]string{"0": "100000", "1": "100000", "f": "29999"}, data.Get("h").Hash)
+	stats, err := east.Store.Info(t.Context(), "commandstats")
+	require.NoError(t, err)
+	assert.Contains(t, stats["cmdstat_incrby"], "calls=1,", "the later increments run again as one")
+	assert.Contains(t, stats["cmdstat_hincrby"], "calls=100002,")
 }

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,6 +35,7 @@ func counted(t *testing.T, mesh *testbed.Mesh, want int) {
 }
 
 func TestAStoreThatRollsBackIsRefilled(t *testing.T) {
+	t.Parallel()
 	for _, snapshot := range []bool{true, false} {
 		t.Run(fmt.Sprint("snapshot ", snapshot), func(t *testing.T) {
 			t.Parallel()
@@ -61,19 +63,11 @@ func TestAStoreThatRollsBackIsRefilled(t *testing.T) {
 }
 
 func TestAStoreBeyondTheLogsReachSpreadsNothing(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 2, testbed.StoreOptions{}, "--max-log-size", "2MiB")
 	east, west := mesh.Sites[0], mesh.Sites[1]
 	do(t, west, "RPUSH", "old", "a", "b")
-	for range 3 {
-		repeat(t, west, 300, func(int) []any { return []any{"SET", "filler", strings.Repeat("x", 1000)} })
-		settled(t, mesh)
-	}
-	testbedtest.Eventually(t, func() error {
-		if size := report(t, east).Replications[0].LogBytes; size > 700_000 {
-			return fmt.Errorf("the log still holds %d bytes", size)
-		}
-		return nil
-	})
+	outrunLog(t, mesh, west)
 	require.NoError(t, east.Store.Restart(testbedtest.Context(t)))
 	holds(t, east, "filler", strings.Repeat("x", 1000))
 	assert.Contains(t, report(t, east).Store.Problem, "must be refilled")
@@ -94,6 +88,7 @@ func TestAStoreBeyondTheLogsReachSpreadsNothing(t *testing.T) {
 }
 
 func TestANewEpochLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
 	damages := map[string]func(t *testing.T, dir string){
 		"lost data directory": func(t *testing.T, dir string) { t.Helper(); require.NoError(t, os.RemoveAll(dir)) },
 		"power loss": func(t *testing.T, dir string) {
@@ -151,6 +146,7 @@ func epochOf(t *testing.T, at, of *testbed.Site) (newest uint64) {
 }
 
 func TestMissingPositionsAreNotAnEmptyStore(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 2, testbed.StoreOptions{})
 	east := mesh.Sites[0]
 	count(t, mesh)
@@ -166,6 +162,7 @@ func TestMissingPositionsAreNotAnEmptyStore(t *testing.T) {
 }
 
 func TestAFullStoreHoldsChangesBack(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 2, testbed.StoreOptions{})
 	east, west := mesh.Sites[0], mesh.Sites[1]
 	require.NoError(t, west.Store.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
@@ -181,6 +178,7 @@ func TestAFullStoreHoldsChangesBack(t *testing.T) {
 }
 
 func TestADatabaseThatOneSiteLacksIsNotTakenForAnother(t *testing.T) {
+	t.Parallel()
 	mesh := testbedtest.Mesh(t, 2, testbed.MeshOptions{Prepare: func(site *testbed.Site) error {
 		if site.Name != "west" {
 			return nil
@@ -199,4 +197,113 @@ func TestADatabaseThatOneSiteLacksIsNotTakenForAnother(t *testing.T) {
 		return nil
 	})
 	assert.Empty(t, testbedtest.Dump(t, mesh.Sites[1].Store))
+}
+
+func TestWritesLostWithTheLogStallNothingAndAreReported(t *testing.T) {
+	t.Parallel()
+	mesh := linked(t, 2, testbed.StoreOptions{})
+	east, west := mesh.Sites[0], mesh.Sites[1]
+	mesh.Isolate(east)
+	saved := east.Store.Client.Get(t.Context(), "__outrigger:positions").Val()
+	do(t, east, "SET", "unshipped", "1")
+	testbedtest.Eventually(t, func() error {
+		if east.Store.Client.Get(t.Context(), "__outrigger:positions").Val() == saved {
+			return errors.New("the store does not know of the write yet")
+		}
+		return nil
+	})
+	east.Sidecar.Kill()
+	require.NoError(t, os.RemoveAll(east.Sidecar.DataDir))
+	require.NoError(t, east.Sidecar.Start(testbedtest.Context(t)))
+	mesh.Heal()
+	do(t, east, "SET", "after", "1")
+	holds(t, west, "after", "1")
+	testbedtest.Eventually(t, func() error {
+		if problem := report(t, east).Store.Problem; !strings.Contains(problem, "1 changes that west has not") {
+			return fmt.Errorf("status has %q", problem)
+		}
+		return nil
+	})
+}
+
+// outrunLog has a site write until the start of its stream is freed everywhere.
+func outrunLog(t *testing.T, mesh *testbed.Mesh, site *testbed.Site) {
+	t.Helper()
+	for range 3 {
+		repeat(t, site, 300, func(int) []any { return []any{"SET", "filler", strings.Repeat("x", 1000)} })
+		settled(t, mesh)
+	}
+	for _, site := range mesh.Sites {
+		testbedtest.Eventually(t, func() error {
+			if size := report(t, site).Replications[0].LogBytes; size > 400_000 {
+				return fmt.Errorf("the log still holds %d bytes", size)
+			}
+			return nil
+		})
+	}
+}
+
+func TestAnAnsweredAskStaysAnswered(t *testing.T) {
+	t.Parallel()
+	mesh := linked(t, 2, testbed.StoreOptions{}, "--max-log-size", "2MiB")
+	east := mesh.Sites[0]
+	do(t, mesh.Sites[1], "SET", "k", "v")
+	settled(t, mesh)
+	require.NoError(t, east.Store.Restart(testbedtest.Context(t)))
+	holds(t, east, "k", "v")
+	outrunLog(t, mesh, mesh.Sites[1])
+	require.NoError(t, east.Sidecar.Restart(testbedtest.Context(t)))
+	assert.Equal(t, "v", settled(t, mesh).Get("k").Text)
+}
+
+func TestAReplacedSiteSpreadsNoneOfItsGaps(t *testing.T) {
+	t.Parallel()
+	mesh := linked(t, 2, testbed.StoreOptions{}, "--max-log-size", "2MiB")
+	east, west := mesh.Sites[0], mesh.Sites[1]
+	do(t, west, "SADD", "s", "a", "b")
+	outrunLog(t, mesh, west)
+	east.Sidecar.Kill()
+	require.NoError(t, os.RemoveAll(east.Sidecar.DataDir))
+	require.NoError(t, east.Store.Restart(testbedtest.Context(t)))
+	require.NoError(t, east.Sidecar.Start(testbedtest.Context(t)))
+	// This is what a crash during a script leaves, and it has the key settled.
+	east.Sidecar.Kill()
+	require.NoError(t, east.Store.Client.SAdd(t.Context(), "s", "c").Err())
+	require.NoError(t, east.Store.Client.SAdd(t.Context(), "__outrigger:touched", "s").Err())
+	require.NoError(t, east.Sidecar.Start(testbedtest.Context(t)))
+	testbedtest.Eventually(t, func() error {
+		if got := report(t, west).Link(east.Name).ChangesReceived; got < 2 {
+			return errors.New("the mark and the image have not come")
+		}
+		return nil
+	})
+	do(t, east, "SET", "end", "1")
+	holds(t, west, "end", "1")
+	assert.Subset(t, west.Store.Client.SMembers(t.Context(), "s").Val(), []string{"a", "b"})
+	testbedtest.Eventually(t, func() error {
+		if findings := fmt.Sprint(report(t, east).Findings()); !strings.Contains(findings, "no longer holds") {
+			return fmt.Errorf("status has %s", findings)
+		}
+		return nil
+	})
+}
+
+func TestARollbackResurrectsNothingWhereStoresMayEvict(t *testing.T) {
+	t.Parallel()
+	mesh := linked(t, 2, testbed.StoreOptions{Args: []string{"--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru"}})
+	east := mesh.Sites[0]
+	do(t, east, "MSET", "deleted", "1", "kept", "1")
+	require.NoError(t, east.Store.Client.Save(t.Context()).Err())
+	do(t, east, "DEL", "deleted")
+	settled(t, mesh)
+	require.NoError(t, east.Store.Restart(testbedtest.Context(t)))
+	assert.Equal(t, testbed.Dump{{Name: "kept"}: {Type: "string", Text: "1"}}, settled(t, mesh))
+}
+
+func TestAWriteLargerThanTheLogIsFreed(t *testing.T) {
+	t.Parallel()
+	mesh := linked(t, 2, testbed.StoreOptions{}, "--max-log-size", "2MiB")
+	do(t, mesh.Sites[0], "SET", "large", strings.Repeat("x", 3<<20))
+	testbedtest.Eventually(t, func() error { return mesh.Sites[0].Sidecar.Client.Set(t.Context(), "next", "1", 0).Err() })
+	assert.Len(t, settled(t, mesh), 2)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 )
 
 func TestAStartThatWouldHarmDataIsRefused(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 2, testbed.StoreOptions{})
 	east, west := mesh.Sites[0], mesh.Sites[1]
 	require.NoError(t, west.Sidecar.Terminate(testbedtest.Context(t)))
@@ -23,7 +25,10 @@ func TestAStartThatWouldHarmDataIsRefused(t *testing.T) {
 	defer unused.Close()
 	replica := testbedtest.Store(t, testbed.StoreOptions{})
 	require.NoError(t, replica.Client.Do(t.Context(), "REPLICAOF", "127.0.0.1", unused.Number).Err())
-	cluster := testbedtest.Store(t, testbed.StoreOptions{Args: []string{"--cluster-enabled", "yes"}})
+	bus, err := testbed.ReservePort()
+	require.NoError(t, err)
+	defer bus.Close()
+	cluster := testbedtest.Store(t, testbed.StoreOptions{Args: []string{"--cluster-enabled", "yes", "--cluster-port", strconv.Itoa(bus.Number)}})
 
 	for want, c := range map[string]struct{ site, store, data string }{
 		"another sidecar is using it":   {"east", east.StoreURL, east.Sidecar.DataDir},
@@ -46,6 +51,7 @@ func TestAStartThatWouldHarmDataIsRefused(t *testing.T) {
 }
 
 func TestASidecarWaitsForItsStore(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 2, testbed.StoreOptions{Persistent: true})
 	east := mesh.Sites[0]
 	east.Sidecar.Kill()
@@ -64,6 +70,7 @@ func TestASidecarWaitsForItsStore(t *testing.T) {
 }
 
 func TestASecondSidecarLeavesTheStoreAlone(t *testing.T) {
+	t.Parallel()
 	mesh := linked(t, 2, testbed.StoreOptions{})
 	east := mesh.Sites[0]
 	second, err := testbed.NewSidecar(testbedtest.Binary(t), east.Name, t.TempDir(), east.Store)
