@@ -106,8 +106,7 @@ func NewBatchReader(r io.Reader) (*BatchReader, error) {
 	return &BatchReader{decoder: decoder}, err
 }
 
-// Next waits for a batch, whose blocks the caller must check. It is valid until the next call, and
-// empty where only Stale has moved.
+// Next waits for a batch, whose blocks the caller must check. It is valid until the next call.
 func (r *BatchReader) Next() ([]byte, error) {
 	if cap(r.body) > 2*BatchSize {
 		r.body = nil
@@ -124,7 +123,7 @@ func (r *BatchReader) Next() ([]byte, error) {
 			return nil, err
 		}
 		r.Stale = clock.Time(binary.BigEndian.Uint64(r.body))
-		return nil, nil
+		return r.Next()
 	case kind == recordStop && length <= maxStop:
 		if err := r.readBody(int(length)); err != nil {
 			return nil, err
