@@ -2,8 +2,9 @@ package redisproxy
 
 import (
 	"net"
-	"slices"
 	"time"
+
+	"github.com/panjf2000/gnet/v2/pkg/pool/byteslice"
 
 	"github.com/outrigger/outrigger/internal/redis"
 	"github.com/outrigger/outrigger/internal/redis/command"
@@ -139,8 +140,8 @@ func (c *client) serve() {
 	if c.mayRead() {
 		c.read()
 	}
-	if c.taken == len(c.in) {
-		c.in, c.taken = nil, 0
+	if c.taken == len(c.in) && c.in != nil {
+		c.keep(nil, 0)
 	}
 	switch {
 	case c.closed:
@@ -168,13 +169,10 @@ func (c *client) read() {
 	waiting := len(c.in) - c.taken
 	buffer := c.proxy.scratch
 	if waiting > 0 {
-		if c.taken >= waiting {
-			c.in, c.taken = c.in[:copy(c.in, c.in[c.taken:])], 0
-		}
 		// Room grows with what has come, not with what a header promises.
-		room := min(max(c.parser.Need()-waiting, readSize), max(4*waiting, readSize))
-		if cap(c.in)-len(c.in) < readSize/4 {
-			c.in = slices.Grow(c.in, max(room, waiting/2))
+		owed := c.parser.Need() - waiting
+		if free := cap(c.in) - len(c.in); free < readSize/4 && (owed <= 0 || free < owed) {
+			c.keep(c.in[c.taken:], max(min(owed, 8*waiting), waiting/2, readSize/4))
 		}
 		buffer = c.in[len(c.in):min(cap(c.in), len(c.in)+8*readSize)]
 	}
@@ -184,13 +182,29 @@ func (c *client) read() {
 		c.ended = true
 	case waiting == 0:
 		if taken := c.handleAll(buffer[:n]); taken < n {
-			c.in, c.taken = slices.Clone(buffer[taken:n]), 0
+			c.keep(buffer[taken:n], 0)
 		}
 	case waiting+n > resp.MaxRequest+readSize:
 		c.close()
 	default:
 		c.in = c.in[:len(c.in)+n]
 		c.taken += c.handleAll(c.in[c.taken:])
+	}
+}
+
+// pooledInput is the size up to which input buffers are used again.
+const pooledInput = 4 << 20
+
+// keep makes some input all that is waiting, with room for more.
+func (c *client) keep(input []byte, room int) {
+	old := c.in
+	if size := len(input) + room; size > pooledInput {
+		c.in = make([]byte, 0, size)
+	} else {
+		c.in = byteslice.Get(size)[:0]
+	}
+	if c.in, c.taken = append(c.in, input...), 0; cap(old) <= pooledInput {
+		byteslice.Put(old)
 	}
 }
 
@@ -215,8 +229,8 @@ func (c *client) handleAll(input []byte) (taken int) {
 		if n == 0 {
 			break
 		}
-		r := request{Request: c.parser.Request, after: input[taken+n:]}
-		if len(r.Args) > 0 && !c.handle(&r) {
+		r := &c.proxy.requests[0]
+		if *r = (request{Request: c.parser.Request, after: input[taken+n:]}); len(r.Args) > 0 && !c.handle(r) {
 			break
 		}
 		taken = len(input) - len(r.after)

@@ -129,7 +129,7 @@ func (c *client) route(r *request) bool {
 		return c.forwardAlone(r)
 	case !c.authenticated && r.command.Name != "auth" && r.command.Name != "hello" && r.command.Name != "reset":
 		return c.refuse(noAuth)
-	case command.IsInternal(r.Raw) && (r.command.NamesInternalKey(r.Args) || slices.Contains(hiddenKeys, r.command.Name)):
+	case r.namesInternalKey():
 		return c.refuse("ERR keys that contain " + command.Internal + " belong to Outrigger")
 	case !r.command.Fits(r.Args) && r.command.Name != "exec":
 		// The store words the error.
@@ -141,6 +141,16 @@ func (c *client) route(r *request) bool {
 // hiddenKeys are the commands with keys that some stores cannot point out.
 var hiddenKeys = []string{
 	"sort", "sort_ro", "memory", "stralgo", "xread", "zdiff", "zdiffstore", "zinter", "zinterstore", "zunion", "zunionstore",
+}
+
+// searchedWhole is the size up to which searching a request is quicker than finding its keys.
+const searchedWhole = 1 << 10
+
+func (r *request) namesInternalKey() bool {
+	if len(r.Raw) <= searchedWhole && !command.IsInternal(r.Raw) {
+		return false
+	}
+	return r.command.NamesInternalKey(r.Args) || slices.Contains(hiddenKeys, r.command.Name) && command.IsInternal(r.Raw)
 }
 
 const noAuth = "NOAUTH Authentication required."

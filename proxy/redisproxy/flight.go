@@ -114,7 +114,7 @@ func (p *Proxy) newFlight() *flight {
 }
 
 func (p *Proxy) recycle(f *flight) {
-	if len(p.spareFlights) < 2*maxFlights && cap(f.buf) <= 4*flightSize {
+	if len(p.spareFlights) < 2*maxFlights && cap(f.buf) <= 8*flightSize {
 		clear(f.slots)
 		f.intent.Reset()
 		*f = flight{buf: f.buf[:0], slots: f.slots[:0], writes: writes{intent: f.intent}}

@@ -71,9 +71,10 @@ func (c *client) multi(r *request) bool {
 	c.whole = transaction{lane: l, db: c.db}
 	for c.tx = &c.whole; c.tx != nil && !c.closed; {
 		n, _ := c.parser.Parse(r.after)
-		next := request{Request: c.parser.Request, after: r.after[n:]}
+		next := &c.proxy.requests[1]
+		*next = request{Request: c.parser.Request, after: r.after[n:]}
 		if r.after = next.after; len(next.Args) > 0 {
-			c.handle(&next)
+			c.handle(next)
 		}
 	}
 	return true

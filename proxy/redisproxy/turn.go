@@ -41,6 +41,7 @@ type turns struct {
 	call        command.Call
 	reader      script.Reader
 	intent      *capture.Intent
+	requests    [2]request // the one being handled, and one of its transaction
 	lookahead   resp.Parser
 	execReplies []resp.Reply
 }

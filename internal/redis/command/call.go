@@ -64,6 +64,8 @@ type Call struct {
 	Pre, Post []resp.Reply
 
 	out *Effects
+	// change is here so that it is not allocated.
+	change change.Change
 	// last is the key of the change before, so that the next can follow it.
 	last   []byte
 	begun  bool
@@ -92,11 +94,13 @@ func (c *Call) remove(key []byte, op change.Op, cell []byte) {
 	c.emit(key, change.Change{Op: op, Cell: cell, Before: change.Unchecked})
 }
 
-func (c *Call) emit(key []byte, x change.Change) {
+func (c *Call) emit(key []byte, made change.Change) {
+	x := &c.change
+	*x = made
 	x.DB, x.Key = c.DB, key
 	// The key's value, read later, includes this change. Elsewhere the change
 	// would come first, and meet a value that it was not made for.
-	if e := c.out; (e.wiped || e.whole != nil && e.whole[change.KeyOf(&x)]) && x.Op.Effect() != change.Messages {
+	if e := c.out; (e.wiped || e.whole != nil && e.whole[change.KeyOf(x)]) && x.Op.Effect() != change.Messages {
 		e.addWhole(c.DB, key)
 		return
 	}
@@ -107,7 +111,7 @@ func (c *Call) emit(key []byte, x change.Change) {
 		x.Follows = c.begun && len(key) == len(c.last) && (len(key) == 0 || &key[0] == &c.last[0])
 		c.last, c.begun = key, true
 	}
-	c.out.Add(&x)
+	c.out.Add(x)
 }
 
 // verbatim emits a command that gives the same result wherever the key is the same.
