@@ -174,9 +174,29 @@ func (a *Applier) advance(ctx context.Context, c *cursor) (bool, error) {
 			return true, a.recallNext(c, first)
 		}
 	}
-	batch := c.batch()
-	err = a.inTurn(func() error { return a.apply(ctx, c, batch) })
+	err = a.indexing(func() error {
+		batch := c.batch()
+		a.window.Forget()
+		plan, err := a.window.Plan(id, batch, c.offset())
+		if err != nil {
+			return err
+		}
+		return a.inTurn(func() error { return a.apply(ctx, c, plan, len(batch)) })
+	})
 	return err == nil, err
+}
+
+// indexing runs f, and again if the window first has to be indexed. It does that
+// between turns, so that local writes do not wait for it.
+func (a *Applier) indexing(f func() error) error {
+	for {
+		if err := f(); !errors.Is(err, merge.ErrUnindexed) {
+			return err
+		}
+		if err := a.window.Index(); err != nil {
+			return err
+		}
+	}
 }
 
 // stuck returns an error once a stream has long waited for another that does not move.
@@ -190,23 +210,20 @@ func (a *Applier) stuck(c *cursor, awaited change.Stream) error {
 	return fmt.Errorf("its changes depend on changes of %s that have not arrived", awaited.Site)
 }
 
-func (a *Applier) apply(ctx context.Context, c *cursor, batch change.Blocks) error {
-	id := c.log.Stream()
-	a.window.Forget()
+func (a *Applier) apply(ctx context.Context, c *cursor, plan *merge.Plan, size int) error {
 	conditions := a.Store.Conditions()
 	conditions.LiveAfter, conditions.Adopted = c.log.LiveAfter(), a.Memory.Adopted
-	plan, err := a.window.Plan(id, batch, c.offset(), conditions)
-	if err != nil {
+	if err := plan.Merge(conditions); err != nil {
 		return err
 	}
 	positions := a.window.Applied()
-	positions[id] = plan.End
+	positions[c.log.Stream()] = plan.End
 	if err := a.save(ctx, plan.Steps, positions); err != nil {
 		plan.Abandon()
 		return err
 	}
-	err = a.acknowledge(plan.Commit(a.Wall()))
-	c.skip(len(batch))
+	err := a.acknowledge(plan.Commit(a.Wall()))
+	c.skip(size)
 	return err
 }
 

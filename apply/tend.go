@@ -33,9 +33,11 @@ func (a *Applier) tend(ctx context.Context) {
 	due := slices.DeleteFunc(a.window.Due(a.Wall(), imagesPerTick), func(d merge.Due) bool { return a.unreadable[d.Key].cause != nil })
 	for perTurn := imagesPerTurn; a.connected && len(due) > 0; {
 		var n int
-		err := a.inTurn(func() (err error) {
-			n, err = a.settle(ctx, due[:min(len(due), perTurn)])
-			return err
+		err := a.indexing(func() error {
+			return a.inTurn(func() (err error) {
+				n, err = a.settle(ctx, due[:min(len(due), perTurn)])
+				return err
+			})
 		})
 		switch {
 		case errors.Is(err, ErrRefused) && perTurn > 1:

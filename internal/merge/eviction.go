@@ -32,7 +32,7 @@ func (p *Plan) noteBirth(s *Step) {
 		w.AssumeBirths()
 	}
 	key := keyName(s.Change)
-	b := birth{stream: p.author, at: s.at, again: w.births[key].at != 0 || w.self.index.find(key).written != 0}
+	b := birth{stream: p.author, at: s.at, again: w.births[key].at != 0 || w.self.index.keys.find(key).written != 0}
 	for _, s := range w.streams {
 		b.since = max(b.since, s.applied.Time+1)
 	}
@@ -66,14 +66,14 @@ func (w *Window) createdAt(key name) (change.Grade, error) {
 		if err := s.indexApplied(); err != nil {
 			return 0, err
 		}
-		k := s.index.find(key)
+		k := s.index.keys.find(key)
 		if whole = max(whole, k.overwritten, k.imaged); k.born > s.floor && (s == w.self || k.born <= s.unknownBirths) {
 			born = max(born, k.born)
 		}
 	}
 	remote := w.births[key]
 	switch {
-	case w.self.index.find(key).vanished > max(whole, w.self.floor), remote.since > whole && (remote.again || born >= remote.since):
+	case w.self.index.keys.find(key).vanished > max(whole, w.self.floor), remote.since > whole && (remote.again || born >= remote.since):
 		// It was created twice over, so it does lack something.
 		return change.Evicted - 1, nil
 	case remote.since > whole:

@@ -9,10 +9,27 @@ import (
 	"github.com/outrigger/outrigger/internal/clock"
 )
 
-type chain func(*entry) uint32
+// A chain links the writes to a key, or to a cell.
+type chain bool
 
-func byKey(e *entry) uint32  { return e.prevKey }
-func byCell(e *entry) uint32 { return e.prevCell }
+const (
+	byKey  chain = false
+	byCell chain = true
+)
+
+func (c chain) head(x *index, n name) uint32 {
+	if c == byCell {
+		return x.cells.find(n).head
+	}
+	return x.keys.find(n).head
+}
+
+func (c chain) prev(e *entry) uint32 {
+	if c == byCell {
+		return e.prevCell
+	}
+	return e.prevKey
+}
 
 // A bound gives a time for each stream.
 type bound func(*stream) clock.Time
@@ -22,14 +39,14 @@ type bound func(*stream) clock.Time
 //
 // A hot key has far more writes than cells. So a write that its own stream went on
 // to overwrite is never read, and a run of increments comes back as one.
-func (p *Plan) gather(c *change.Change, n name, prev chain, after, present bound) ([]write, error) {
+func (p *Plan) gather(c *change.Change, n name, by chain, after, present bound) ([]write, error) {
 	g := gathering{Plan: p, of: c, key: keyName(c), after: after, runs: map[uint32]*run{}}
 	for _, s := range p.window.streams {
 		g.stream, g.present = s, s.index.through
 		if present != nil {
 			g.present = present(s)
 		}
-		if err := g.walk(s.index.find(n).head, prev); err != nil {
+		if err := g.walk(by.head(&s.index, n), by); err != nil {
 			return nil, err
 		}
 	}
@@ -62,10 +79,10 @@ type run struct {
 }
 
 // walk goes back in time from an entry.
-func (g *gathering) walk(i uint32, prev chain) error {
+func (g *gathering) walk(i uint32, by chain) error {
 	clear(g.runs)
 	entries, since := g.stream.index.entries.Items, max(g.after(g.stream), g.stream.floor)
-	for r := (*run)(nil); i != 0 && entries[i].at > since; i = prev(&entries[i]) {
+	for r := (*run)(nil); i != 0 && entries[i].at > since; i = by.prev(&entries[i]) {
 		e := &entries[i]
 		if r == nil {
 			r = g.runs[i]
@@ -77,7 +94,7 @@ func (g *gathering) walk(i uint32, prev chain) error {
 				return err
 			}
 		}
-		if r != nil && e.prevCell != prev(e) {
+		if r != nil && e.prevCell != by.prev(e) {
 			g.runs[e.prevCell], r = r, nil
 		}
 	}
@@ -123,8 +140,8 @@ func (g *gathering) read(e *entry) (*run, error) {
 func (g *gathering) commutes(x *write) bool {
 	cell, soonest, shrunk := cellName(g.key, &x.Change), sooner(g.of.Deadline, change.None), false
 	for _, s := range g.window.streams {
-		k, after := s.index.find(g.key), g.after(s)
-		if s.index.find(cell).unlike(uint8(x.Op)) > after || k.unlike(uint8(x.Op.Type())) > after || k.overwritten > after {
+		k, after := s.index.keys.find(g.key), g.after(s)
+		if s.index.cells.find(cell).unlike(uint8(x.Op)) > after || k.unlike(uint8(x.Op.Type())) > after || k.overwritten > after {
 			return false
 		}
 		if shrunk = shrunk || k.shrunk > after; k.timed > after {

@@ -35,7 +35,7 @@ func (p *Plan) mergeNote(i int) error {
 	// since is a time before every write to the key that the image lacks.
 	since, unmergeable := clock.Time(math.MaxInt64), false
 	for _, r := range p.rivals {
-		k := r.index.find(key)
+		k := r.index.keys.find(key)
 		if k.imaged > r.lastBefore(image.at, p.author) {
 			return nil
 		}
@@ -66,7 +66,7 @@ func (p *Plan) mergeNote(i int) error {
 func (p *Plan) wouldUndo(image *write, key name) bool {
 	self := p.window.self
 	u := p.window.unsettled[change.KeyOf(&image.Change)]
-	carries := u != nil && u.markedAt != 0 && u.carries || self.index.find(key).carried > p.seen[self.id].Time
+	carries := u != nil && u.markedAt != 0 && u.carries || self.index.keys.find(key).carried > p.seen[self.id].Time
 	return carries && u.wants(self.id.Site) == 0 && (len(image.Cell) == 0 || self.rank < p.author.rank)
 }
 
@@ -117,9 +117,9 @@ func (p *Plan) lastDeadline(key name, writes []write) change.Expiry {
 			return x.Deadline
 		}
 	}
-	var latest summary
+	var latest keySummary
 	for _, s := range p.window.streams {
-		if k := s.index.find(key); k.retimed > max(latest.retimed, s.floor) && k.retimed <= p.included(s) {
+		if k := s.index.keys.find(key); k.retimed > max(latest.retimed, s.floor) && k.retimed <= p.included(s) {
 			latest = *k
 		}
 	}

@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"errors"
+
 	"github.com/zeebo/xxh3"
 
 	"github.com/outrigger/outrigger/internal/change"
@@ -19,9 +21,8 @@ type index struct {
 	// entries are in timestamp order. Entry 0 is unused and ends every chain.
 	entries spill.Array[entry]
 	length  uint32
-	// table is open-addressed, and at most half full.
-	table spill.Array[summary]
-	used  int
+	keys    table[keySummary]
+	cells   table[summary]
 }
 
 // An entry locates a write in the log, and links to the one before it on the
@@ -39,15 +40,16 @@ type entry struct {
 // A summary holds the latest time at which each thing happened to a key or a
 // cell, so that judging a write costs the same however hot its key is.
 type summary struct {
-	name name
 	head uint32
 	// kind is a Type for a key and an Op for a cell.
 	kind                uint8
 	ofKind, ofOtherKind clock.Time
 	written             clock.Time
 	overwritten         clock.Time
+}
 
-	// The rest is for keys only.
+type keySummary struct {
+	summary
 	retimed  clock.Time
 	deadline change.Expiry
 	born     clock.Time    // a write found no key
@@ -99,34 +101,6 @@ func (s *summary) unlike(kind uint8) clock.Time {
 	return s.ofKind
 }
 
-var untouched summary
-
-// find returns a summary for reading.
-func (x *index) find(n name) *summary {
-	if x.used == 0 {
-		return &untouched
-	}
-	return x.slot(n)
-}
-
-func (x *index) slot(n name) *summary {
-	mask := uint64(len(x.table.Items) - 1)
-	for i := (n.Lo>>1 ^ n.Hi) & mask; ; i = (i + 1) & mask {
-		if s := &x.table.Items[i]; s.name == n || s.name.Lo == 0 {
-			return s
-		}
-	}
-}
-
-func (x *index) claim(n name) *summary {
-	s := x.slot(n)
-	if s.name.Lo == 0 {
-		s.name = n
-		x.used++
-	}
-	return s
-}
-
 func (x *index) add(w *write) error {
 	if w.at <= x.through {
 		return nil
@@ -145,7 +119,8 @@ func (x *index) add(w *write) error {
 	if isIncrement(w.Op) {
 		e.by, _ = resp.ParseInt(w.Value)
 	}
-	key := x.claim(keyName(&w.Change))
+	n := keyName(&w.Change)
+	key := x.keys.claim(n)
 	if w.Op == change.Image {
 		if key.imaged = w.at; len(w.Cell) > 0 {
 			key.carried = w.at
@@ -175,7 +150,7 @@ func (x *index) add(w *write) error {
 		key.retimed, key.deadline = w.at, w.Deadline
 		return nil
 	}
-	cell := x.claim(cellName(key.name, &w.Change))
+	cell := x.cells.claim(cellName(n, &w.Change))
 	e.prevCell, cell.head, cell.written = cell.head, x.length, w.at
 	cell.noteKind(uint8(w.Op), w.at)
 	if overwritesCell(w.Op) {
@@ -195,7 +170,11 @@ func shrinks(op change.Op) bool {
 	return op.Effect() == change.Removes || op.Pops() || op == change.ListCommand || op == change.HExpire
 }
 
-const minIndexSize = 16
+const (
+	minIndexSize = 16
+	// keptIndexSize is the most entries that an emptied index keeps room for.
+	keptIndexSize = 1 << 15
+)
 
 // makeRoom makes room for one entry and two summaries.
 func (x *index) makeRoom() error {
@@ -208,21 +187,7 @@ func (x *index) makeRoom() error {
 		x.entries.Free()
 		x.entries = entries
 	}
-	if 2*(x.used+2) > len(x.table.Items) {
-		table, err := spill.Make[summary](x.space, max(2*len(x.table.Items), minIndexSize))
-		if err != nil {
-			return err
-		}
-		old := x.table
-		x.table = table
-		for i := range old.Items {
-			if s := &old.Items[i]; s.name.Lo != 0 {
-				*x.slot(s.name) = *s
-			}
-		}
-		old.Free()
-	}
-	return nil
+	return errors.Join(x.keys.makeRoom(x.space), x.cells.makeRoom(x.space))
 }
 
 // forget empties the index once most of it is forgotten. What is left of the
@@ -231,16 +196,18 @@ func (x *index) forget(floor clock.Time) {
 	if x.length == 0 || x.entries.Items[x.length-x.length/4].at > floor {
 		return
 	}
-	if len(x.table.Items) > 16*(x.used+minIndexSize) || len(x.table.Items) > 1<<16 || len(x.entries.Items) > 1<<17 {
+	if len(x.entries.Items) > max(16*int(x.length), keptIndexSize/16) || len(x.entries.Items) > keptIndexSize {
 		x.free()
 		return
 	}
-	clear(x.table.Items)
-	x.through, x.length, x.used = 0, 0, 0
+	x.keys.clear()
+	x.cells.clear()
+	x.through, x.length = 0, 0
 }
 
 func (x *index) free() {
 	x.entries.Free()
-	x.table.Free()
+	x.keys.slots.Free()
+	x.cells.slots.Free()
 	*x = index{space: x.space}
 }

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"math"
+	"slices"
 
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
@@ -76,21 +77,24 @@ type Plan struct {
 	conflicts  uint64
 }
 
-// Plan merges a batch, which starts at offset in the stream's log. A batch is any
-// number of write blocks, or one seen block for which nothing is awaited. Unless
-// it is committed, the plan must be abandoned before the window is used again.
-func (w *Window) Plan(id change.Stream, batch change.Blocks, offset int64, conditions Conditions) (*Plan, error) {
+// Plan reads a batch, which starts at offset in the stream's log. A batch is any
+// number of write blocks, or one seen block for which nothing is awaited.
+func (w *Window) Plan(id change.Stream, batch change.Blocks, offset int64) (*Plan, error) {
 	p, author := &w.plan, w.stream(id)
 	*p = Plan{
-		Conditions: conditions, window: w, author: author, seen: author.seen, seenAt: author.seenAt, evicts: author.evicts,
-		Steps: reuse(p.Steps), writes: reuse(p.writes), rivals: p.rivals[:0],
+		window: w, author: author, seen: author.seen, seenAt: author.seenAt, evicts: author.evicts,
+		Steps: p.Steps[:0], writes: p.writes[:0], rivals: p.rivals[:0],
 	}
-	if err := p.read(batch, offset); err != nil {
-		return nil, err
-	}
-	if len(p.writes) == 0 {
-		return p, nil
-	}
+	err := p.read(batch, offset)
+	p.Steps = slices.Grow(p.Steps, len(p.writes))
+	return p, err
+}
+
+// Merge makes the steps. The window must have every local write. Unless the plan
+// is committed, it must be abandoned before the window is used again.
+func (p *Plan) Merge(conditions Conditions) error {
+	w, author, id := p.window, p.author, p.author.id
+	p.Conditions = conditions
 	for _, s := range w.streams {
 		seen := p.seen[s.id]
 		if s.id.Site == id.Site && s.id.Epoch > id.Epoch {
@@ -104,17 +108,17 @@ func (w *Window) Plan(id change.Stream, batch change.Blocks, offset int64, condi
 			p.blind = p.blind || seen.Seq < first.Seq && seen.Time < first.Time && first.Time <= p.Adopted
 			p.rivals = append(p.rivals, rival{s, seen.Time})
 			if err := s.indexApplied(); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
 	for i := range p.writes {
 		if err := p.merge(i); err != nil {
 			p.Abandon()
-			return nil, err
+			return err
 		}
 	}
-	return p, nil
+	return nil
 }
 
 // reuse empties a slice, unless a huge batch made it too large to keep.
@@ -137,6 +141,7 @@ func (p *Plan) read(batch change.Blocks, offset int64) error {
 			}
 			p.seen, p.seenAt, p.evicts = seen, b.Time(), b.Evicts()
 		}
+		p.writes = slices.Grow(p.writes, min(b.Count(), len(b)))
 		err := decode(b, offset, func(x *write) error {
 			p.writes = append(p.writes, *x)
 			return nil
@@ -186,7 +191,9 @@ func (p *Plan) Commit(now clock.Time) []change.Change {
 	if len(p.writes) > 0 && p.writes[0].Op.Effect() == change.Notes {
 		p.commitNotes(now)
 	}
-	return w.Distinct(p.notes, now)
+	notes := w.Distinct(p.notes, now)
+	*p = Plan{Steps: reuse(p.Steps), writes: reuse(p.writes), rivals: p.rivals}
+	return notes
 }
 
 // mark notes that the key may differ between sites, and that this copy will do.

@@ -65,7 +65,7 @@ func (r *replaying) repeats(x *write, cell name) bool {
 		return first != x.rank
 	}
 	for _, s := range r.window.streams {
-		entries, i := s.index.entries.Items, s.index.find(cell).head
+		entries, i := s.index.entries.Items, s.index.cells.find(cell).head
 		for i != 0 && entries[i].at > r.included(s) {
 			i = entries[i].prevCell
 		}

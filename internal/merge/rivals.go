@@ -36,7 +36,7 @@ type contest struct {
 // contested reports whether any write to a key is concurrent with the batch.
 func (p *Plan) contested(key name) bool {
 	for _, r := range p.rivals {
-		if r.index.find(key).written > r.seen {
+		if r.index.keys.find(key).written > r.seen {
 			return true
 		}
 	}
@@ -48,7 +48,7 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 	// Whatever came before the key was last replaced has left no trace.
 	var replacedAt, retimedAt clock.Time
 	for _, s := range p.window.streams {
-		k := s.index.find(key)
+		k := s.index.keys.find(key)
 		replacedAt = max(replacedAt, k.overwritten)
 		if k.retimed != 0 && k.retimed >= retimedAt {
 			retimedAt, c.deadline = k.retimed, k.deadline
@@ -57,7 +57,7 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 		}
 	}
 	for _, r := range p.rivals {
-		k, since, before := r.index.find(key), max(r.seen, replacedAt-1), r.lastBefore(x.at, p.author)
+		k, since, before := r.index.keys.find(key), max(r.seen, replacedAt-1), r.lastBefore(x.at, p.author)
 		if k.written <= since {
 			continue
 		}
@@ -87,7 +87,7 @@ type cellContest struct {
 
 func (p *Plan) cellContest(x *write, cell name) (c cellContest) {
 	for _, r := range p.rivals {
-		s, before := r.index.find(cell), r.lastBefore(x.at, p.author)
+		s, before := r.index.cells.find(cell), r.lastBefore(x.at, p.author)
 		c.concurrent = c.concurrent || s.written > r.seen
 		c.later = c.later || s.written > before
 		c.overwritten = c.overwritten || s.overwritten > before

@@ -38,6 +38,8 @@ type stream struct {
 	// unknownBirths is the time up to which births has none of the stream's.
 	unknownBirths clock.Time
 	index         index
+	// overBudget says that indexing has been put off once.
+	overBudget bool
 }
 
 // A Window is one site's merge state for one replication. It is for one goroutine.

@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"errors"
+
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
 )
@@ -30,21 +32,45 @@ func decode(b change.Block, offset int64, visit func(*write) error) error {
 	return err
 }
 
+// ErrUnindexed says that much of the window must be indexed first, which is better
+// done by Window.Index while local writes go on.
+var ErrUnindexed = errors.New("the window is not indexed")
+
+// indexBudget is how much of a log is indexed without that.
+const indexBudget = 1 << 20
+
 // indexApplied brings the index up to what has been applied.
 func (s *stream) indexApplied() error {
 	if s.index.through >= s.applied.Time {
 		return nil
 	}
+	read := 0
 	err := s.log.Scan(max(s.index.through, s.floor), func(b change.Block, offset int64) (bool, error) {
 		if b.Time() > s.applied.Time {
 			return false, nil
 		}
+		if read += len(b); read > indexBudget && !s.overBudget {
+			s.overBudget = true
+			return false, ErrUnindexed
+		}
 		return true, decode(b, offset, s.index.add)
 	})
 	if err == nil {
-		s.index.through = s.applied.Time
+		s.index.through, s.overBudget = s.applied.Time, false
 	}
 	return err
+}
+
+// Index does the work that ErrUnindexed asked for.
+func (w *Window) Index() error {
+	for _, s := range w.streams {
+		if s.overBudget {
+			if err := s.indexApplied(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // lastBefore returns the last time in s that comes before a time in another stream.
