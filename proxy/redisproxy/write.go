@@ -1,6 +1,8 @@
 package redisproxy
 
 import (
+	"time"
+
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/redis/command"
 	"github.com/outrigger/outrigger/internal/resp"
@@ -120,7 +122,9 @@ func (p *Proxy) captureCall(call *command.Call) {
 	// came, or if its user may not read it.
 	blind, count := creates > 0 && call.Before == change.None && p.Server.Deadlines.Present(call.DB), e.Changes.Count()
 	call.Capture(e)
-	if blind && e.Changes.Count() > count {
+	// A key whose deadline has come may have expired between that read and the write.
+	expiring := call.Before.Timed() && call.Before.Passed(p.Server.Now().Add(time.Millisecond))
+	if (blind || expiring) && e.Changes.Count() > count {
 		e.Unclear = append(e.Unclear, change.Key{DB: call.DB, Name: string(call.Args[creates])})
 	}
 	p.Server.Deadlines.Add(e.Timed)
