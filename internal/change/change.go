@@ -27,7 +27,8 @@ type Change struct {
 	// Result is what a float increment gave at its origin. Stores on other
 	// processors may round differently.
 	Result []byte
-	// Deadline is the expiry that the change sets.
+	// Deadline is the expiry that the change sets. For an increment of a field, it
+	// is the one that the field has and keeps.
 	Deadline Expiry
 	// Before is the expiry that a partial write found at its origin.
 	Before Expiry

@@ -148,7 +148,7 @@ var ops = [opEnd]struct {
 	ZIncrByFloat: {"zincrbyfloat", Ordered, SortedSet},
 
 	Replace:       {"replace", Replaces, AnyType},
-	HExpire:       {"hexpire", Ordered, Hash},
+	HExpire:       {"hexpire", Commutes, Hash},
 	GeoAdd:        {"geoadd", Overwrites, SortedSet},
 	SetBit:        {"setbit", Overwrites, Bitmap},
 	PFAdd:         {"pfadd", Commutes, String},
@@ -172,6 +172,9 @@ func (o Op) Effect() Effect { return ops[o].effect }
 
 // Type returns the type of value that o works on.
 func (o Op) Type() Type { return ops[o].needs }
+
+// Pushes reports whether o adds an element at an end of a list.
+func (o Op) Pushes() bool { return o == LPush || o == RPush }
 
 // Pops reports whether o takes an element from a list.
 func (o Op) Pops() bool { return o == LPop || o == RPop }

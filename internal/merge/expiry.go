@@ -22,12 +22,25 @@ func sooner(a, b change.Expiry) change.Expiry {
 	return a
 }
 
+// keyDeadlines returns the sooner of the deadlines that a write found and set on its key.
+func keyDeadlines(x *write) change.Expiry {
+	if x.Op.Type() == change.Hash {
+		return sooner(x.Before, change.None)
+	}
+	return sooner(x.Before, x.Deadline)
+}
+
 // racesDeadline reports whether the order of x and the writes concurrent with it
-// may decide what deadline the key has, or which of them expire with it.
+// may decide which of them expire with the key. Where they decide only whether it
+// was empty, and so lost its deadline, the probe tells.
 func (p *Plan) racesDeadline(x *write, c *contest) bool {
-	soonest := sooner(c.soonest, sooner(x.Before, x.Deadline))
-	// A key that is emptied loses its deadline.
-	return c.latest != 0 && soonest.Timed() && (c.shrunk || shrinks(x.Op) || soonest.Passed(max(p.Now, x.at, c.latest).Add(time.Second)))
+	deadline := deadlineFor(x, c)
+	if x.Op == change.Expire && !c.retimedLater {
+		deadline = sooner(deadline, x.Deadline)
+	}
+	soon := max(p.Now, x.at, c.latest).Add(time.Second)
+	return c.latest != 0 && (deadline.Passed(soon) || reborn(x, c) || c.outlived && x.Op.Type() != change.StreamType ||
+		c.set && (c.timed || keyDeadlines(x).Timed()))
 }
 
 // reborn reports whether the key that x wrote expired here and was created anew.
@@ -46,6 +59,8 @@ func deadlineFor(x *write, c *contest) change.Expiry {
 func (p *Plan) outlives(x *write, c *contest) (pin change.Expiry, alive bool) {
 	deadline := deadlineFor(x, c)
 	switch {
+	case c.outlived:
+		return change.None, false
 	case !deadline.Timed() && !x.Before.Timed():
 		return change.None, true
 	case reborn(x, c):
@@ -89,8 +104,11 @@ func (p *Plan) retime(x *write, c *contest) {
 // review compares what a step met in the store with what it met at its origin.
 func (p *Plan) review(s *Step) {
 	switch {
-	case s.Failed && !s.replayed && (!s.concurrent || isIncrement(s.Op)):
-		// An increment fails on a float, and the site that ran it first has both.
+	case s.Failed && s.Op == change.HExpire && s.Deadline.Passed(p.Now):
+	case s.Failed && s.Op == change.HExpire && !s.replayed && !s.removed:
+		// The field expired here before its renewal came.
+		p.ask(s.Change, change.Lost)
+	case s.Failed && !s.replayed && !s.concurrent:
 		p.ask(s.Change, change.Doubtful)
 	case s.Failed || s.Differs && !s.concurrent && !s.replayed:
 		p.mark(s.Change)
@@ -109,7 +127,7 @@ func (p *Plan) review(s *Step) {
 		p.ask(s.Change, change.Lost)
 	case s.Before == change.Missing && p.evicts && !s.created:
 		p.note(change.Change{Op: change.Claim, DB: s.DB, Key: s.Key})
-	case !s.concurrent && (timed || s.Before != change.None):
+	case !s.concurrent && (timed || s.Before != change.None), timed && s.shrunk, timed && s.Before == change.Missing && s.Op.Type() != change.StreamType:
 		p.mark(s.Change)
 	}
 }

@@ -127,7 +127,7 @@ func (g *gathering) read(e *entry) (*run, error) {
 	r := &run{write: len(g.writes) - 1, overwrites: overwritesCell(x.Op), sum: e.by}
 	switch {
 	case r.overwrites:
-	case isIncrement(x.Op) && g.commutes(&x):
+	case isIncrement(x.Op) && !x.Deadline.Timed() && g.commutes(&x):
 		g.sums = append(g.sums, r)
 	default:
 		return nil, nil //nolint:nilnil // most writes begin no run
@@ -142,6 +142,9 @@ func (g *gathering) commutes(x *write) bool {
 	for _, s := range g.window.streams {
 		k, after := s.index.keys.find(g.key), g.after(s)
 		if s.index.cells.find(cell).unlike(uint8(x.Op)) > after || k.unlike(uint8(x.Op.Type())) > after || k.overwritten > after {
+			return false
+		}
+		if s.index.cells.find(cell).retimed > after {
 			return false
 		}
 		if shrunk = shrunk || k.shrunk > after; k.timed > after {

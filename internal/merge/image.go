@@ -100,7 +100,7 @@ func (p *Plan) restore(i int, key name, since clock.Time) error {
 			break
 		}
 	}
-	if base.Op == change.Image && slices.ContainsFunc(writes, func(x write) bool { return renewsExpired(&x, image) }) {
+	if base.Op == change.Image && (p.lacksTimedField(base, writes) || slices.ContainsFunc(writes, func(x write) bool { return renewsExpired(&x, image) })) {
 		p.mark(base)
 		return nil
 	}

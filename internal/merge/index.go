@@ -42,23 +42,30 @@ type entry struct {
 type summary struct {
 	head uint32
 	// kind is a Type for a key and an Op for a cell.
-	kind                uint8
-	ofKind, ofOtherKind clock.Time
-	written             clock.Time
-	overwritten         clock.Time
+	kind                 uint8
+	ofKind, ofOtherKind  clock.Time
+	written, overwritten clock.Time
+	// retimed is when the deadline was set or removed, and deadline is to what.
+	retimed  clock.Time
+	deadline change.Expiry
+	// born is a write that found no key, or that left a field with no deadline.
+	born clock.Time
+	// shrunk is a write that may have removed the key or cell.
+	shrunk clock.Time
 }
 
 type keySummary struct {
 	summary
-	retimed  clock.Time
-	deadline change.Expiry
-	born     clock.Time    // a write found no key
-	vanished clock.Time    // and nothing before it in the stream explains why
-	shrunk   clock.Time    // a write may have removed the key
+	vanished clock.Time    // born, and nothing before it in the stream explains why
+	grown    clock.Time    // a write that may have created the key, and found no deadline
 	timed    clock.Time    // a write found or set a deadline
 	soonest  change.Expiry // of those deadlines
-	imaged   clock.Time
-	carried  clock.Time // an image carried a write that no log has
+	floated  clock.Time    // a float was added to a string or field
+	// These are for lists.
+	pushedLeft, pushedRight, edited clock.Time
+
+	imaged  clock.Time
+	carried clock.Time // an image carried a write that no log has
 }
 
 // A name stands for a key or a cell. At 128 bits, two never share one.
@@ -72,12 +79,14 @@ func keyName(c *change.Change) name {
 }
 
 // cellName names the cell that a partial write touches. A string is one cell,
-// and so is a stream. A list's cells are the elements popped from it.
+// and so is a stream. A list's cells are the values of its elements.
 func cellName(key name, c *change.Change) name {
 	cell, seed := c.Cell, uint64(c.Op.Type())
 	if t := c.Op.Type(); t == change.String || t == change.StreamType {
 		cell = nil
-	} else if c.Op.Pops() {
+	} else if c.Op.Pushes() {
+		cell = c.Value
+	} else if c.Op == change.ListCommand {
 		seed <<= 8
 	}
 	n := xxh3.Hash128Seed(cell, key.Lo+seed)
@@ -127,36 +136,57 @@ func (x *index) add(w *write) error {
 		}
 		return nil
 	}
-	if w.Before == change.Missing && !w.Follows && key.written > max(key.shrunk, key.timed) {
-		key.vanished = w.at
-	}
-	e.prevKey, key.head, key.written = key.head, x.length, w.at
-	if t := w.Op.Type(); t != change.AnyType {
-		key.noteKind(uint8(t), w.at)
-	}
-	if w.Before.Timed() || w.Deadline.Timed() {
-		key.timed, key.soonest = w.at, sooner(key.soonest, sooner(w.Before, w.Deadline))
-	}
-	if w.Before == change.Missing {
-		key.born = w.at
-	}
-	if effect == change.Replaces || shrinks(w.Op) {
-		key.shrunk = w.at
-	}
-	if effect == change.Replaces {
-		key.overwritten = w.at
-	}
-	if effect == change.Replaces || effect == change.Times {
-		key.retimed, key.deadline = w.at, w.Deadline
-		return nil
-	}
-	cell := x.cells.claim(cellName(n, &w.Change))
-	e.prevCell, cell.head, cell.written = cell.head, x.length, w.at
-	cell.noteKind(uint8(w.Op), w.at)
-	if overwritesCell(w.Op) {
-		cell.overwritten = w.at
+	e.prevKey, key.head = key.head, x.length
+	key.note(w)
+	if effect != change.Replaces && effect != change.Times {
+		cell := x.cells.claim(cellName(n, &w.Change))
+		e.prevCell, cell.head = cell.head, x.length
+		cell.noteCell(w)
 	}
 	return nil
+}
+
+// when moves a time to that of w, if something holds.
+func (w *write) when(holds bool, t *clock.Time) {
+	if holds {
+		*t = w.at
+	}
+}
+
+func (k *keySummary) note(w *write) {
+	effect := w.Op.Effect()
+	w.when(w.Before == change.Missing && !w.Follows && k.written > max(k.shrunk, k.timed), &k.vanished)
+	if t := w.Op.Type(); t != change.AnyType {
+		k.noteKind(uint8(t), w.at)
+	}
+	if deadline := keyDeadlines(w); deadline.Timed() {
+		k.timed, k.soonest = w.at, sooner(k.soonest, deadline)
+	}
+	if effect == change.Replaces || effect == change.Times {
+		k.retimed, k.deadline = w.at, w.Deadline
+	}
+	k.written = w.at
+	w.when(effect == change.Replaces, &k.overwritten)
+	w.when(w.Before == change.Missing, &k.born)
+	w.when(effect == change.Replaces || shrinks(w.Op), &k.shrunk)
+	w.when(w.Before != change.Unchecked && !w.Before.Timed(), &k.grown)
+	w.when(w.Op == change.IncrByFloat || w.Op == change.HIncrByFloat, &k.floated)
+	w.when(w.Op == change.LPush, &k.pushedLeft)
+	w.when(w.Op == change.RPush, &k.pushedRight)
+	w.when(w.Op == change.ListCommand, &k.edited)
+}
+
+func (s *summary) noteCell(w *write) {
+	if w.Op != change.HExpire {
+		s.noteKind(uint8(w.Op), w.at)
+	}
+	if w.Op == change.HExpire || overwritesCell(w.Op) {
+		s.retimed, s.deadline = w.at, w.Deadline
+	}
+	s.written = w.at
+	w.when(overwritesCell(w.Op), &s.overwritten)
+	w.when(w.Op != change.HExpire && !w.Deadline.Timed(), &s.born)
+	w.when(w.Op.Effect() == change.Removes || w.Op.Pops(), &s.shrunk)
 }
 
 func isIncrement(op change.Op) bool { return op == change.IncrBy || op == change.HIncrBy }
@@ -167,7 +197,7 @@ func overwritesCell(op change.Op) bool {
 
 // shrinks reports whether an op can take away a key's last cell, and so the key.
 func shrinks(op change.Op) bool {
-	return op.Effect() == change.Removes || op.Pops() || op == change.ListCommand || op == change.HExpire
+	return op.Effect() == change.Removes || op.Pops() || op == change.ListCommand
 }
 
 const (

@@ -27,8 +27,8 @@ type Step struct {
 	// Differs says that a float increment did not give its Result.
 	Differs bool
 
-	at                                    clock.Time
-	concurrent, shrunk, created, replayed bool
+	at                                             clock.Time
+	concurrent, shrunk, created, removed, replayed bool
 }
 
 // Conditions are what a plan needs to know about the store.
@@ -72,9 +72,11 @@ type Plan struct {
 	open bool
 	// overwrites maps keys and cells to their last overwrite in the batch.
 	overwrites map[name]clock.Time
-	notes      []change.Change
-	verdicts   []verdict
-	conflicts  uint64
+	// repeats has, by value, how many more of the batch's pops may repeat a rival's.
+	repeats   map[name]int
+	notes     []change.Change
+	verdicts  []verdict
+	conflicts uint64
 }
 
 // Plan reads a batch, which starts at offset in the stream's log. A batch is any

@@ -39,10 +39,10 @@ type replaying struct {
 }
 
 func (r *replaying) take(x *write, cell name) {
-	if x.present && !r.all && !r.undone[cell] && (!r.retimed || x.Op != change.Expire) {
+	if x.present && !r.all && !r.undone[cell] && (!r.retimed || x.Op != change.Expire && x.Op != change.HExpire) {
 		return
 	}
-	if x.Op.Pops() && !x.present && r.repeats(x, cell) {
+	if x.Op.Pops() && !x.present && r.repeatsAnother(x, cell) {
 		r.mark(r.base)
 		return
 	}
@@ -53,23 +53,20 @@ func (r *replaying) take(x *write, cell name) {
 		r.deadline, r.retimed = x.Deadline, true
 		return
 	}
-	r.rerun(&x.Change)
+	r.rerun(&r.asFloat(x, keyName(r.base)).Change)
 	r.undone[cell] = r.undone[cell] || overwritesCell(x.Op)
-	r.shrunk = r.shrunk || shrinks(x.Op)
+	r.shrunk, r.retimed = r.shrunk || shrinks(x.Op), r.retimed || x.Op == change.HExpire
 }
 
-// repeats reports whether another stream's pop of the same element is in the
+// repeatsAnother reports whether another stream's pop of the same element is in the
 // image or has been run. The two may have been concurrent.
-func (r *replaying) repeats(x *write, cell name) bool {
+func (r *replaying) repeatsAnother(x *write, cell name) bool {
 	if first, popped := r.poppers[cell]; popped {
 		return first != x.rank
 	}
+	author := r.window.streams[x.rank]
 	for _, s := range r.window.streams {
-		entries, i := s.index.entries.Items, s.index.cells.find(cell).head
-		for i != 0 && entries[i].at > r.included(s) {
-			i = entries[i].prevCell
-		}
-		if i != 0 && entries[i].at > s.floor && s.rank != int(x.rank) {
+		if s != author && s.sharedPops(cell, s.floor, r.included(s), r.window.Acknowledged(author.id.Site, s.id).Time) > 0 {
 			return true
 		}
 	}

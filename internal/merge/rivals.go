@@ -25,10 +25,13 @@ type contest struct {
 	retimed, retimedLater bool
 	deadline              change.Expiry
 	born                  clock.Time
-	// soonest is no later than any deadline that one of them found or set.
-	soonest   change.Expiry
-	shrunk    bool
-	otherType bool
+	// timed says that one of them found or set a deadline.
+	timed bool
+	// set says that an earlier one replaced the key, and shrunk that one may have removed it.
+	set, shrunk bool
+	otherType   bool
+	// outlived says that the remote write cannot create its key, and was for one that has since gone.
+	outlived bool
 	// created says that one of them is why the key exists here, if the remote write found none.
 	created bool
 }
@@ -67,9 +70,7 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 		// A concurrent creation may hide an eviction. But a needless image of a stream would reorder it under its readers.
 		c.created = c.created || k.overwritten > since || k.born > since && x.Op.Type() == change.StreamType
 		c.shrunk = c.shrunk || k.shrunk > since
-		if k.timed > since {
-			c.soonest = sooner(c.soonest, k.soonest)
-		}
+		c.set, c.timed = c.set || k.overwritten > since, c.timed || k.timed > since
 		if k.born > since {
 			c.born = max(c.born, k.born)
 		}
@@ -77,21 +78,50 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 			c.otherType = c.otherType || k.unlike(uint8(t)) > since
 		}
 	}
+	c.outlived = x.Before == change.Unchecked && c.born > x.at && p.predates(key, c.born)
 	return c
+}
+
+// predates reports whether the key, as the batch's author has it, is older than the
+// window, or had expired by a time. If a rival found no key then, it was another key.
+func (p *Plan) predates(key name, born clock.Time) bool {
+	for _, s := range p.window.streams {
+		k := s.index.keys.find(key)
+		if s != p.author && k.born == born {
+			continue
+		}
+		if k.grown > s.floor || k.timed > s.floor && !k.soonest.Passed(born) {
+			return false
+		}
+	}
+	return true
 }
 
 // A cellContest is a contest for one cell.
 type cellContest struct {
 	concurrent, later, overwritten, otherOp bool
+	removed                                 bool
+	// retimed is the time of the last that set or removed the cell's deadline, and born as in a summary.
+	retimed, born clock.Time
+	retimedLater  bool
+	deadline      change.Expiry
 }
 
 func (p *Plan) cellContest(x *write, cell name) (c cellContest) {
+	own := p.author.index.cells.find(cell)
 	for _, r := range p.rivals {
 		s, before := r.index.cells.find(cell), r.lastBefore(x.at, p.author)
 		c.concurrent = c.concurrent || s.written > r.seen
 		c.later = c.later || s.written > before
 		c.overwritten = c.overwritten || s.overwritten > before
 		c.otherOp = c.otherOp || s.unlike(uint8(x.Op)) > r.seen
+		c.removed = c.removed || s.shrunk > r.seen
+		if s.retimed > max(r.seen, own.retimed, c.retimed-1) {
+			c.retimed, c.deadline, c.retimedLater = s.retimed, s.deadline, s.retimed > before
+		}
+		if s.born > r.seen {
+			c.born = max(c.born, s.born)
+		}
 	}
 	return c
 }

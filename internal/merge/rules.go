@@ -1,6 +1,8 @@
 package merge
 
 import (
+	"slices"
+
 	"github.com/outrigger/outrigger/internal/change"
 	"github.com/outrigger/outrigger/internal/clock"
 )
@@ -73,51 +75,70 @@ func (p *Plan) replace(x *write, key name, c *contest) error {
 
 // edit plans a write to one cell.
 func (p *Plan) edit(x *write, key name, c *contest) error {
-	if c.latest == 0 {
-		if pin, alive := p.outlives(x, c); alive {
-			p.run(x, c, pin)
-		}
-		return nil
-	}
-	cell := cellName(key, &x.Change)
-	cc := p.cellContest(x, cell)
-	if cc.concurrent || c.otherType {
-		p.conflicts++
-	}
-	overwrites := overwritesCell(x.Op)
-	// Both sites delivered the element. Removing another like it would lose that one.
-	repeated := x.Op.Pops() && cc.concurrent
-	if repeated || disordered(x.Op, c, cc) || c.otherType || p.racesDeadline(x, c) {
-		p.mark(&x.Change)
-	}
+	var cell name
+	var cc cellContest
 	pin, alive := p.outlives(x, c)
-	redo := overwrites && cc.later
-	if !alive || repeated || cc.overwritten || redo && p.overwrittenInBatch(x, cell) {
+	if c.latest != 0 {
+		cell = cellName(key, &x.Change)
+		if cc = p.cellContest(x, cell); cc.concurrent || c.otherType {
+			p.conflicts++
+		}
+		repeated := x.Op.Pops() && cc.removed && p.repeatsPop(cell)
+		// An empty key loses its deadline, and a removal may empty it for a moment here alone.
+		empties := x.Op.Effect() == change.Removes && cc.later && !cc.overwritten && c.timed
+		if repeated || empties || c.otherType || p.disordered(x, key, cc) || p.racesDeadline(x, c) {
+			p.mark(&x.Change)
+		}
+		alive = alive && !repeated && !cc.overwritten
+		x = p.asFloat(x, key)
+	}
+	redo := overwritesCell(x.Op) && cc.later
+	if !alive || !p.fieldOutlives(x, &cc) || redo && p.overwrittenInBatch(x, cell) {
 		return nil
 	}
 	p.run(x, c, pin)
+	p.Steps[len(p.Steps)-1].removed = cc.removed
+	p.pinField(x, &cc)
 	if !redo {
 		return nil
 	}
 	later, err := p.gather(&x.Change, cell, byCell, p.after(x), nil)
 	for i := range later {
-		p.rerun(&later[i].Change)
+		p.rerun(&p.asFloat(&later[i], key).Change)
 	}
 	p.Steps[len(p.Steps)-1].Pin = pin
 	return err
 }
 
-// disordered reports whether running an op after later writes may give another
+// disordered reports whether running a write after later ones may give another
 // value than running it before them.
-func disordered(op change.Op, c *contest, cc cellContest) bool {
+func (p *Plan) disordered(x *write, key name, cc cellContest) bool {
 	switch {
-	case op.Type() == change.List:
-		return c.later
-	case op.Type() == change.StreamType:
+	case x.Op.Type() == change.List:
+		return p.disordersList(x, key, cc)
+	case x.Op.Type() == change.StreamType:
 		// Each site keeps its own order: a reader there must not have entries moved behind it.
 		return false
+	case x.Op == change.HExpire:
+		// It does nothing where the field is gone, and a later increment may have brought that back.
+		return cc.removed && cc.later && !cc.overwritten
 	}
-	return cc.later && !cc.overwritten && !overwritesCell(op) && (op.Effect() == change.Ordered || cc.otherOp)
+	return cc.later && !cc.overwritten && !overwritesCell(x.Op) && (x.Op.Effect() == change.Ordered || cc.otherOp)
+}
+
+// asFloat keeps an integer increment from failing on a float that its author had not seen.
+func (p *Plan) asFloat(x *write, key name) *write {
+	floated := func(s *stream) bool {
+		return s.index.keys.find(key).floated > s.floor && s.index.cells.find(cellName(key, &x.Change)).unlike(uint8(x.Op)) > s.floor
+	}
+	if !isIncrement(x.Op) || !slices.ContainsFunc(p.window.streams, floated) {
+		return x
+	}
+	float := *x
+	if float.Op = change.IncrByFloat; x.Op == change.HIncrBy {
+		float.Op = change.HIncrByFloat
+	}
+	return &float
 }
 
 // run adds the step for a partial write.
@@ -125,7 +146,7 @@ func (p *Plan) run(x *write, c *contest, pin change.Expiry) {
 	continues := p.open && p.Steps[len(p.Steps)-1].Op == x.Op
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Continues: continues, Pin: pin,
-		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing && p.evicts || c.soonest.Timed() || p.Volatile(x.DB)),
+		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing && p.evicts || c.timed || p.Volatile(x.DB)),
 		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created,
 	})
 	p.open = true

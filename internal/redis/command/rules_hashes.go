@@ -43,13 +43,15 @@ func hincr(op change.Op) func(*Call) {
 		if op == change.HIncrByFloat {
 			x.Result = c.Reply.Text()
 		}
-		c.add(1, x)
+		kept := change.Lasting
 		if len(c.Post) > 0 && c.Post[0].IsList() {
 			deadlines := c.Post[0].Items()
-			if deadline := change.Expiry(deadlines.Next().Int()); deadline != change.Lasting {
-				c.retimeField(c.Args[2], deadline)
-			}
+			kept = change.Expiry(deadlines.Next().Int())
 		}
+		if x.Deadline = max(kept, change.None); kept == change.Missing {
+			x = change.Change{Op: change.HDel, Cell: x.Cell}
+		}
+		c.add(1, x)
 	}
 }
 
