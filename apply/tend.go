@@ -96,20 +96,28 @@ func (a *Applier) settle(ctx context.Context, due []merge.Due) (int, error) {
 		return 0, a.storeError(ctx, err)
 	}
 	for i := range images {
-		// A site sends no image of a key that it may hold incompletely, unless no site's copy is better.
-		var grade change.Grade
-		if a.Memory.Incomplete != "" {
-			grade = change.Lost
-		} else if a.Store.Conditions().Evicts {
-			if grade, err = a.window.Distrust(&images[i]); err != nil {
-				return 0, err
-			}
-		}
-		if grade > due[i].Asked {
-			images[i] = due[i].Ask(grade)
-		} else if due[i].Carries {
-			images[i] = images[i].Flagged()
+		if images[i], err = a.answer(&images[i], due[i]); err != nil {
+			return 0, err
 		}
 	}
 	return len(images), a.acknowledge(images)
+}
+
+// answer returns the note to log for a key. A site sends no image of one that it
+// may hold incompletely, unless no site's copy is better.
+func (a *Applier) answer(image *change.Change, due merge.Due) (_ change.Change, err error) {
+	var grade change.Grade
+	if a.Memory.Incomplete != "" {
+		grade = change.Lost
+	} else if a.Store.Conditions().Evicts {
+		grade, err = a.window.Distrust(image)
+	}
+	if grade > due.Asked || err != nil {
+		return due.Ask(grade), err
+	}
+	carries, err := a.window.Carries(image)
+	if carries {
+		return image.Flagged(), err
+	}
+	return *image, err
 }

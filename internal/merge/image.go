@@ -70,6 +70,16 @@ func (p *Plan) wouldUndo(image *write, key name) bool {
 	return carries && u.wants(self.id.Site) == 0 && (len(image.Cell) == 0 || self.rank < p.author.rank)
 }
 
+// Carries reports whether this site's image of a key must be flagged: it has a write
+// that no log has, and that some site may not have taken from an earlier image.
+func (w *Window) Carries(image *change.Change) (bool, error) {
+	if u := w.unsettled[change.KeyOf(image)]; u != nil && u.markedAt != 0 && u.carries {
+		return true, nil
+	}
+	err := w.self.indexApplied()
+	return w.self.index.keys.find(keyName(image)).carried > w.self.floor, err
+}
+
 // included returns the time up to which an image of the batch has a stream's writes.
 func (p *Plan) included(s *stream) clock.Time {
 	if s == p.author {

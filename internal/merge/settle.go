@@ -153,8 +153,6 @@ type Due struct {
 	Asked change.Grade
 	// wanted says that this site itself needs the key settled.
 	wanted bool
-	// Carries says that the image must be flagged as having a write that no log has.
-	Carries bool
 }
 
 // Ask returns the note to log in place of an image that this site distrusts.
@@ -197,7 +195,7 @@ func (w *Window) Due(now clock.Time, limit int) []Due {
 		}
 		if waited := now.Sub(u.first); len(w.unsettled) > crowded || waited < 0 || waited >= wait+longest ||
 			len(u.asks) > 0 && waited >= wait || now.Sub(u.last) >= wait+quiet {
-			due = append(due, Due{Key: key, wanted: u.markedAt != 0, Carries: u.markedAt != 0 && u.carries})
+			due = append(due, Due{Key: key, wanted: u.markedAt != 0})
 		}
 	}
 	slices.SortFunc(due, func(a, b Due) int { return a.Compare(b.Key) })
