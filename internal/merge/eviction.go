@@ -22,8 +22,8 @@ type birth struct {
 	at     clock.Time
 	// since is when it ran here, in the order of timestamps.
 	since clock.Time
-	// again says that the key had been here before.
-	again bool
+	// before is the last time that the key is known to have been here earlier.
+	before clock.Time
 }
 
 func (p *Plan) noteBirth(s *Step) {
@@ -32,7 +32,7 @@ func (p *Plan) noteBirth(s *Step) {
 		w.AssumeBirths()
 	}
 	key := keyName(s.Change)
-	b := birth{stream: p.author, at: s.at, again: w.births[key].at != 0 || w.self.index.keys.find(key).written != 0}
+	b := birth{stream: p.author, at: s.at, before: max(w.births[key].at, w.self.index.keys.find(key).written)}
 	for _, s := range w.streams {
 		b.since = max(b.since, s.applied.Time+1)
 	}
@@ -61,22 +61,23 @@ func (w *Window) Distrust(image *change.Change) (change.Grade, error) {
 
 // createdAt grades a copy by the write that created it, if that is in the window.
 func (w *Window) createdAt(key name) (change.Grade, error) {
-	var born, whole clock.Time
+	var born, whole, shrunk clock.Time
 	for _, s := range w.streams {
 		if err := s.indexApplied(); err != nil {
 			return 0, err
 		}
 		k := s.index.keys.find(key)
+		shrunk = max(shrunk, k.shrunk)
 		if whole = max(whole, k.overwritten, k.imaged); k.born > s.floor && (s == w.self || k.born <= s.unknownBirths) {
 			born = max(born, k.born)
 		}
 	}
 	remote := w.births[key]
 	switch {
-	case w.self.index.keys.find(key).vanished > max(whole, w.self.floor), remote.since > whole && (remote.again || born >= remote.since):
+	case w.self.index.keys.find(key).vanished > max(whole, w.self.floor), remote.since > whole && (remote.before > max(whole, shrunk) || born >= remote.since && remote.at > shrunk):
 		// It was created twice over, so it does lack something.
 		return change.Evicted - 1, nil
-	case remote.since > whole:
+	case remote.since > max(whole, born):
 		return change.Grade(remote.at), nil
 	case born > whole:
 		return change.Grade(born), nil

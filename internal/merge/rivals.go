@@ -87,6 +87,9 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 func (p *Plan) predates(key name, born clock.Time) bool {
 	for _, s := range p.window.streams {
 		k := s.index.keys.find(key)
+		if k.imaged > s.floor {
+			return false // which may have brought the old key back
+		}
 		if s != p.author && k.born == born {
 			continue
 		}
