@@ -34,7 +34,7 @@ func (b *batch) stream(steps []merge.Step) int {
 		b.scriptLoaded = true
 		b.command(ignored, "SCRIPT", []byte("LOAD"), streamScript)
 	}
-	if s.Op == change.XAdd {
+	if s.Op == change.XAdd || boundedTrim(s) != nil {
 		return b.addEntries(steps)
 	}
 	args := b.args[:0]
@@ -49,8 +49,19 @@ func (b *batch) stream(steps []merge.Step) int {
 	return 1
 }
 
-// addEntries adds a run of entries, to any streams, in one call of the script.
-// Each goes as its id, a number of strings, and the strings.
+// boundedTrim returns the length and any option of an XTRIM MAXLEN that stops at
+// the id in its Cell, as strings. For any other step it returns nil.
+func boundedTrim(s *merge.Step) []byte {
+	if s.Op == change.StreamCommand && len(s.Cell) > 0 && len(s.Value) > 0 {
+		if d := (change.Decoder{Rest: s.Value[1:]}); resp.Is(d.String(), "xtrim") && resp.Is(d.String(), "maxlen") {
+			return d.Rest
+		}
+	}
+	return nil
+}
+
+// addEntries runs entries and bounded trims, of any streams, in one call of the script.
+// Each goes as its id, a number of strings, and the strings. A trim's number is negative.
 func (b *batch) addEntries(steps []merge.Step) int {
 	if s := &steps[0]; len(s.Value) >= maxUnpack {
 		if fields := change.Strings(nil, s.Value); len(fields) > maxUnpack {
@@ -71,7 +82,11 @@ func (b *batch) addEntries(steps []merge.Step) int {
 	counts := make([]byte, 0, 4*n)
 	for i := range steps[:n] {
 		at, start := len(args), len(counts)
-		args = change.Strings(append(args, steps[i].Cell, nil), steps[i].Value)
+		strings := steps[i].Value
+		if trim := boundedTrim(&steps[i]); trim != nil {
+			strings, counts = trim, append(counts, '-')
+		}
+		args = change.Strings(append(args, steps[i].Cell, nil), strings)
 		counts = strconv.AppendInt(counts, int64(len(args)-at-2), 10)
 		args[at+1] = counts[start:]
 	}
@@ -103,5 +118,14 @@ func (b *batch) addLarge(key, id []byte, fields [][]byte) {
 }
 
 func joinsEntries(before, s *merge.Step) bool {
-	return s.Op == change.XAdd && !s.Probe && !before.Pin.Timed() && len(s.Value) < maxUnpack && s.DB == before.DB
+	return sharesCall(before) && sharesCall(s) && !s.Probe && !before.Pin.Timed() && s.DB == before.DB
+}
+
+// sharesCall leaves out a trim with an option: a store that lacks it ends the script there.
+func sharesCall(s *merge.Step) bool {
+	if d := (change.Decoder{Rest: boundedTrim(s)}); d.Rest != nil {
+		d.String()
+		return len(d.Rest) == 0
+	}
+	return s.Op == change.XAdd && len(s.Value) < maxUnpack
 }

@@ -2,16 +2,39 @@
 local key, kind = KEYS[1], ARGV[1]
 
 -- An entry whose id is not past this site's last one gets a new id, so that no
--- reader here has already gone by it. There is one for each of KEYS, and the
--- reply has the offsets of those that were refused.
+-- reader here has already gone by it. There is an entry or a trim for each of
+-- KEYS, and the reply has the offsets of those that were refused.
 if kind == 'xadd' then
   local pcall, argv, i, refused = redis.pcall, ARGV, 2, {}
-  for n, stream in ipairs(KEYS) do
-    local last = i + 1 + argv[i + 1]
-    if type(pcall('XADD', stream, argv[i], unpack(argv, i + 2, last))) == 'table'
-      and type(pcall('XADD', stream, '*', unpack(argv, i + 2, last))) == 'table' then
-      refused[#refused + 1] = n - 1
+  -- Most trims repeat an id that is known to have nothing before it.
+  local floor = {}
+
+  -- Removes the entries before an id, but leaves at least keep. It reads only what it removes.
+  local function trim(stream, id, keep, ...)
+    local length = pcall('XLEN', stream)
+    if type(length) == 'table' then return false end
+    while length > keep do
+      local found = #redis.call('XRANGE', stream, '-', '(' .. id, 'COUNT', math.min(length - keep, 100))
+      if found == 0 then
+        floor[stream] = id
+        break
+      end
+      length = length - found
+      redis.call('XTRIM', stream, 'MAXLEN', string.format('%d', length), ...)
     end
+    return true
+  end
+
+  for n, stream in ipairs(KEYS) do
+    local id, count = argv[i], tonumber(argv[i + 1])
+    local last, done = i + 1 + math.abs(count)
+    if count < 0 then
+      done = floor[stream] == id or trim(stream, id, tonumber(argv[i + 2]), unpack(argv, i + 3, last))
+    else
+      done = type(pcall('XADD', stream, id, unpack(argv, i + 2, last))) ~= 'table'
+        or type(pcall('XADD', stream, '*', unpack(argv, i + 2, last))) ~= 'table'
+    end
+    if not done then refused[#refused + 1] = n - 1 end
     i = last + 1
   end
   return refused

@@ -111,11 +111,13 @@ func parseID(id []byte) (ms, seq uint64) {
 	return number(before), number(after)
 }
 
-// trim emits the trim in a range of the arguments, made exact.
+// trim emits the trim in a range of the arguments, made exact. An approximate one
+// reaches no further than it did here, nor than its threshold allows at the other site.
 func (c *Call) trim(from, to int) {
 	options := c.Args[:to]
 	at := resp.Find(options, from, "maxlen", "minid")
 	strategy, threshold := options[at], options[at+1]
+	var upTo []byte
 	if resp.Is(threshold, "=") {
 		threshold = options[at+2]
 	} else if resp.Is(threshold, "~") {
@@ -128,17 +130,20 @@ func (c *Call) trim(from, to int) {
 		if !ok {
 			return
 		}
-		if first := c.flat(r); len(first) > 0 {
-			strategy, threshold = []byte("MINID"), first[0]
-		} else {
-			threshold = options[at+2]
+		threshold = options[at+2]
+		switch first := c.flat(r); {
+		case len(first) == 0:
+		case resp.Is(strategy, "maxlen"):
+			upTo = first[0]
+		case CompareIDs(first[0], threshold) < 0:
+			threshold = first[0]
 		}
 	}
 	command := change.NewCommand(1, "XTRIM").With(strategy, threshold)
 	if i := resp.Find(options, from, "delref", "acked"); i > 0 {
 		command = command.With(options[i])
 	}
-	c.streamCommand(command)
+	c.add(1, change.Change{Op: change.StreamCommand, Cell: upTo, Value: command})
 }
 
 // guard identifies an entry, given as its id, fields and values. After two sites
