@@ -85,6 +85,45 @@ func (w *world) waysAround(t *testing.T) {
 	require.Contains(t, c.proxied.do("SCRIPT", "DEBUG", "YES"), "Outrigger refuses")
 }
 
+// metamethods would run after the script's end, where an error or a write misses the record.
+func (w *world) metamethods(t *testing.T) {
+	c, n := dial(t, w.east.Sidecar.Addr), 0
+	for _, ending := range []string{
+		"error(setmetatable({},meta))", "error(setmetatable({err='MINE raised'},meta))", "error({err=setmetatable({},meta)})",
+		"return setmetatable({},meta)", "return {setmetatable({1},meta)}",
+		"local u=newproxy(true) for name,f in pairs(meta) do getmetatable(u)[name]=f end error(u)",
+	} {
+		for _, body := range []string{"error('again')", "redis.call('INCR',KEYS[1])"} {
+			n++
+			key := fmt.Sprint("meta:", n)
+			source := "redis.call('INCR',KEYS[1]) local function f() " + body + " end " +
+				"local meta={__index=f,__tostring=f,__concat=f,__len=f,__gc=f} " + ending
+			require.NotContains(t, c.do("EVAL", source, "1", key), "__outrigger", source)
+			w.eachSiteHas(t, bulk("1"), "GET", key)
+		}
+	}
+	// A script with no function of its own is wrapped in another way.
+	require.Contains(t, c.do("EVAL", "redis.call('INCR',KEYS[1]) error(setmetatable({},{['__index']=error}))", "1", "meta:fixed"), "unknown error")
+	w.eachSiteHas(t, bulk("1"), "GET", "meta:fixed")
+	if w.before7 {
+		return
+	}
+
+	const library = `#!lua name=meta
+		local kept
+		redis.register_function('raises',function(keys)
+			kept=kept or redis.call
+			kept('INCR',keys[1])
+			error(setmetatable({},{__index=function() error('again') end}))
+		end)`
+	require.Equal(t, bulk("meta"), c.do("FUNCTION", "LOAD", library))
+	for range 2 {
+		require.Contains(t, c.do("FCALL", "raises", "1", "meta:function"), "unknown error")
+	}
+	w.eachSiteHas(t, bulk("2"), "GET", "meta:function")
+	require.Equal(t, "+OK\r\n", c.do("FUNCTION", "DELETE", "meta"))
+}
+
 func (w *world) restrictedUsers(t *testing.T) {
 	users := [][]string{
 		{"keys", "~acl:*", "+@all"},

@@ -19,6 +19,7 @@ func (w *world) results(t *testing.T) {
 		"{ok='FINE'}", "{err='MINE went wrong'}", "{err='bare'}", "{{err='inner'},{ok='inner'}}",
 		"redis.status_reply('FINE')", "redis.error_reply('MINE went wrong')", "redis.error_reply('bare')",
 		"{double=1.5}", "{map={a=1}}", "{set={a=true}}", "{big_number='123456789012345678901234567890'}",
+		"setmetatable({1,{2,setmetatable({ok='inner'},{})}},{})",
 		"{verbatim_string={format='txt',string='hi'}}",
 		"KEYS", "ARGV", "#ARGV", "{unpack(ARGV)}", "redis.sha1hex('')", "redis.LOG_WARNING", "cjson.encode({1})", "type(redis.pcall)",
 		"redis.call('HGETALL',KEYS[1])", "redis.call('ZSCORE','r:zset','m')", "redis.call('SMEMBERS','r:set')", "redis.call('GET','r:none')",

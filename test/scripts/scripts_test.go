@@ -45,6 +45,7 @@ func TestScripts(t *testing.T) {
 		t.Run("unrepeatable effects", w.unrepeatableEffects)
 		t.Run("refusals", w.refusals)
 		t.Run("ways around the wrapper", w.waysAround)
+		t.Run("metamethods", w.metamethods)
 		t.Run("messages", w.messages)
 		t.Run("concurrent increments", w.concurrentIncrements)
 		t.Run("visible whole", w.visibleWhole)

@@ -21,6 +21,8 @@ type source struct {
 	reopens bool
 	// escapes says that it may reach the globals by another way than their names.
 	escapes bool
+	// metatables says that it names setmetatable.
+	metatables bool
 	// server says that it uses Valkey's name for the redis table.
 	server bool
 	// fields are those that it takes from that table. If whole, it may take any.
@@ -38,8 +40,8 @@ type source struct {
 	tailCalls []int
 }
 
-// escapeNames are the globals that lead to the others.
-var escapeNames = []string{"_G", "getfenv", "setfenv", "loadstring", "load"}
+// escapeNames are the globals that lead to the others, or let code run after the script's end.
+var escapeNames = []string{"_G", "getfenv", "setfenv", "loadstring", "load", "newproxy"}
 
 func scan(code string) source {
 	// The line end that the wrapper adds must not join one that the code ends with.
@@ -58,6 +60,8 @@ func scan(code string) source {
 		case t.text == "redis" || t.text == "server":
 			s.server = s.server || t.text == "server"
 			s.noteUse(i, aliases)
+		case t.text == "setmetatable":
+			s.metatables = true
 		case aliases[t.text]:
 			s.noteCall(i, i+1)
 		case slices.Contains(escapeNames, t.text):

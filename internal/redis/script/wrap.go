@@ -64,6 +64,8 @@ type parts struct {
 	Fields, LoadFields []string
 	// Protects says that the code may use redis.pcall. The others are as in source.
 	Protects, Whole, Server, Escapes bool
+	// Metatables says that its result may have some.
+	Metatables bool
 
 	Specs     []spec
 	Catalogue string
@@ -124,6 +126,7 @@ var loadFields = []string{
 func (p *parts) assemble(shebang string, code *source) string {
 	p.FirstLine = 1 + strings.Count(shebang, "\n")
 	p.Line = p.FirstLine + code.lineEnds + 1
+	p.Metatables = code.metatables || code.escapes
 	if text, ok := p.fix(code); ok && !p.Library {
 		return shebang + p.render("fixed head") + " " + text + "\n" + p.render("fixed tail")
 	}
