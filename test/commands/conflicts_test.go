@@ -1,31 +1,11 @@
 package commands
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"testing"
-
-	"github.com/stretchr/testify/assert"
 
 	"github.com/outrigger/outrigger/bench/testbed"
 	"github.com/outrigger/outrigger/bench/testbed/testbedtest"
 )
-
-// A conflict is writes to the key K at two sites that cannot reach each other.
-type conflict struct {
-	name string
-	// before has reached both sites. The writes then run in turn, at one site and the other.
-	before string
-	writes []string
-	// After healing, read gives one of want, the same at both.
-	read string
-	want []string
-}
-
-func row(name, before, writes, read, want string) conflict {
-	return conflict{name, before, strings.Split(writes, " / "), read, strings.Split(want, " or ")}
-}
 
 const (
 	readSet  = "SORT K ALPHA"
@@ -52,6 +32,11 @@ var conflicts = []conflict{
 	row("HINCRBYFLOAT", "", "HINCRBYFLOAT K f 0.5 / HINCRBYFLOAT K f 0.25", "HGET K f", "0.75"),
 	row("floats whose sum depends on the order", "ZADD K 1 m", "ZINCRBY K 1e17 m; ZINCRBY K -1e17 m / ZINCRBY K 0.5 m", readZSet, "m 0.5 or m 0"),
 	row("INCRBY and INCRBYFLOAT", "SET K 1", "INCRBY K 2 / INCRBYFLOAT K 0.5", "GET K", "3.5"),
+	row("INCRBY and INCRBYFLOAT at each site", "SET K 1", "INCRBY K 2; INCRBYFLOAT K 0.5 / INCRBY K 10; INCRBYFLOAT K 0.25", "GET K", "13.75"),
+	row("HINCRBY and HINCRBYFLOAT", "HSET K f 1", "HINCRBY K f 2 / HINCRBYFLOAT K f 0.5", "HGET K f", "3.5"),
+	row("HINCRBYFLOAT and HINCRBY", "HSET K f 1", "HINCRBYFLOAT K f 0.5 / HINCRBY K f 2", "HGET K f", "3.5"),
+	row("HINCRBY and HINCRBYFLOAT at each site", "HSET K f 1",
+		"HINCRBY K f 2; HINCRBYFLOAT K f 0.5 / HINCRBY K f 10; HINCRBYFLOAT K f 0.25", "HGET K f", "13.75"),
 	row("INCREX, and one that its bound refused", "SET K 1", "INCREX K BYINT 2 / INCREX K BYINT 4; INCREX K BYINT 9 UBOUND 6", "GET K", "7"),
 
 	row("an INCR after a SET", "SET K 1", "SET K 100 / INCR K", "GET K", "101"),
@@ -80,6 +65,12 @@ var conflicts = []conflict{
 	row("two pops of one element", "RPUSH K a b c", "LPOP K / LPOP K", readList, "b c"),
 	row("two pops among equal elements", "RPUSH K a a b", "LPOP K / LPOP K", readList, "a b"),
 	row("two pops, and a push of an equal element", "RPUSH K a", "LPOP K; RPUSH K a / LPOP K", readList, "a"),
+	row("each pops its own equal element", "RPUSH K x", "RPUSH K job; RPOP K / RPUSH K job; RPOP K", readList, "x"),
+	row("each pops its own equal elements", "RPUSH K x", "RPUSH K j j j; RPOP K 3 / RPUSH K j j j; RPOP K 3", readList, "x"),
+	row("each empties its own queue", "", "LPUSH K j; RPOP K / LPUSH K j; RPOP K", "LLEN K", "0"),
+	row("each takes, returns and takes a token", "RPUSH K t", "LPOP K; RPUSH K t; LPOP K / LPOP K; RPUSH K t; LPOP K", "LLEN K", "0"),
+	row("each finishes one job of a reliable queue", "RPUSH K j1 j2",
+		"LMOVE K K:busy LEFT RIGHT; LREM K:busy 1 j1 / LMOVE K K:busy LEFT RIGHT; LREM K:busy 1 j1", readList+"; LLEN K:busy", "j2 0"),
 	row("pops at both ends", "RPUSH K a b c", "LPOP K / RPOP K", readList, "b"),
 	row("a pop and a push at its end", "RPUSH K a b", "LPUSH K new / LPOP K", readList, "new b"),
 	row("a pop that empties the list, and a push", "RPUSH K a", "RPUSH K b / BLPOP K 1", readList, "b"),
@@ -99,42 +90,11 @@ var conflicts = []conflict{
 	row("ARSET", "", "ARSET K 0 a / ARSET K 0 b", "ARGET K 0", "a or b"),
 }
 
-// partition starts two linked sites with a relay between them, and a client of each.
-func partition(t *testing.T, store testbed.StoreOptions) (*testbed.Mesh, []*client) {
-	t.Helper()
-	mesh := linked(t, 2, testbed.MeshOptions{Store: store, Relays: true})
-	return mesh, []*client{dial(t, mesh.Sites[0].Sidecar.Addr), dial(t, mesh.Sites[1].Sidecar.Addr)}
-}
-
 func TestConflictTable(t *testing.T) {
 	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
 		t.Parallel()
-		mesh, clients := partition(t, store)
-		table := tableOf(t, mesh.Sites[0].Store)
-		rows := slices.DeleteFunc(slices.Clone(conflicts), func(c conflict) bool { return lookup(table, strings.Fields(c.writes[0])) == nil })
-		// Each row runs twice, so that each site gets to go first.
-		each := func(visit func(c conflict, first int, keyed func(string) string)) {
-			for i := range 2 * len(rows) {
-				visit(rows[i/2], i%2, strings.NewReplacer(" K", fmt.Sprint(" key", i)).Replace)
-			}
-		}
-		each(func(c conflict, _ int, keyed func(string) string) { clients[0].run(keyed(c.before + "; PING")) })
-		settle(t, mesh)
-
-		mesh.Isolate(mesh.Sites[0])
-		each(func(c conflict, first int, keyed func(string) string) {
-			for i, write := range c.writes {
-				clients[(first+i)%2].run(keyed(write))
-			}
-		})
-		mesh.Heal()
-		settle(t, mesh)
-
-		east, west := dial(t, mesh.Sites[0].Store.Addr), dial(t, mesh.Sites[1].Store.Addr)
-		testbedtest.Converged(t, mesh)
-		each(func(c conflict, first int, keyed func(string) string) {
-			assert.Contains(t, c.want, east.run(keyed(c.read)), "%s, with %s first", c.name, mesh.Sites[first].Name)
-			assert.Contains(t, c.want, west.run(keyed(c.read)), "%s, with %s first", c.name, mesh.Sites[first].Name)
-		})
+		cut := playConflicts(t, store, conflicts)
+		testbedtest.Converged(t, cut.mesh)
+		cut.check()
 	})
 }

@@ -114,3 +114,44 @@ func TestAnIdempotentAddTakesEffectOnce(t *testing.T) {
 		require.Equal(t, want, entries(testbedtest.Converged(t, mesh).Get("s")))
 	})
 }
+
+func TestAnApproximateTrimKeepsToItsThreshold(t *testing.T) {
+	const (
+		// With two entries to a node, a trim of these to two removes the first two.
+		five = "XADD K 1 f a; XADD K 2 f b; XADD K 3 f c; XADD K 4 f d; XADD K 5 f e"
+		read = "XRANGE K - + COUNT 1; XLEN K"
+	)
+	rows := []conflict{
+		row("far under the length", "", "XADD K MAXLEN ~ 1000 1 f a; XADD K MAXLEN ~ 1000 2 f b / XADD K MAXLEN ~ 1000 3 f c", "XLEN K", "3"),
+		row("far past the id", "", "XADD K 10 f a; XADD K 11 f b / XADD K MINID ~ 5 12 f c", "XLEN K", "3"),
+		row("XTRIM stops at the length", five, "XDEL K 4 5 / XTRIM K MAXLEN ~ 2", read, "3-0 f c 1 or 2-0 f b 2"),
+		row("one writer, by length", five, "XTRIM K MAXLEN ~ 2", read, "3-0 f c 3"),
+		row("one writer, by id", five, "XTRIM K MINID ~ 4", read, "3-0 f c 3"),
+		row("one writer, as it adds", five, "XADD K MAXLEN ~ 3 6 f f; XADD K MAXLEN ~ 3 7 f g; XADD K MAXLEN ~ 3 8 f h", read, "5-0 f e 4"),
+		row("one writer, to nothing", five, "XTRIM K MAXLEN ~ 0", "XLEN K", "0"),
+		row("one writer, many entries", strings.Repeat("XADD K * f v;", 350), "XTRIM K MAXLEN ~ 9 LIMIT 0", "XLEN K", "10"),
+	}
+	testbedtest.EachFlavour(t, func(t *testing.T, store testbed.StoreOptions) {
+		t.Parallel()
+		store.Args = []string{"--stream-node-max-entries", "2", "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"}
+		cut := playConflicts(t, store, rows)
+		cut.check()
+		cut.each(func(r conflict, first int, fill func(string) string) {
+			// The site that deleted keeps two entries. The other had trimmed before the deletes came.
+			if r.name == "XTRIM stops at the length" {
+				require.Equal(t, "2-0 f b 3-0 f c", dial(t, cut.mesh.Sites[first].Store.Addr).run(fill("XRANGE K - +")))
+			}
+		})
+
+		// A delete straight at the store is what an eviction looks like.
+		for i, site := range cut.mesh.Sites {
+			key := "evicted:" + site.Name
+			cut.clients[i].run("XADD " + key + " 1 f a; XADD " + key + " 2 f b")
+			settle(t, cut.mesh)
+			dial(t, site.Store.Addr).run("DEL " + key)
+			cut.clients[i].run("XADD " + key + " MAXLEN ~ 1000 3 f c")
+			settle(t, cut.mesh)
+			require.Equal(t, "1-0 f a 2-0 f b 3-0 f c", dial(t, cut.mesh.Sites[1-i].Store.Addr).run("XRANGE "+key+" - +"))
+		}
+	})
+}
