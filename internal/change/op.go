@@ -64,7 +64,8 @@ const (
 	// and NOACK or nothing, and then a guard for each entry.
 	XRead
 	// StringCommand and the next two have a Command in Value. A StreamCommand
-	// with a guard in Cell runs only where the id names the same entry.
+	// with a guard in Cell runs only where the id names the same entry, and an XTRIM
+	// MAXLEN with an id there removes only entries before it.
 	StringCommand
 	ListCommand
 	StreamCommand
