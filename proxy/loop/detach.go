@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -11,6 +12,9 @@ import (
 	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
 )
+
+// pipeLinger is how long the other end has to read what was in a pipe when its socket closed.
+const pipeLinger = 5 * time.Second
 
 // Detach takes over a connection, and returns a descriptor for Add. A TLS
 // connection has none that carries its plain text, so it is piped through a pair.
@@ -45,10 +49,14 @@ func (l *Loop) pipe(conn net.Conn) (int, error) {
 			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 		}
 	}()
+	l.piped.Store(pair[0], conn)
 	l.pipes.Add(1)
 	go func() {
 		defer l.pipes.Add(-1)
-		_, _ = io.Copy(conn, near)
+		_, err := io.Copy(conn, near)
+		if secure, ok := conn.(*tls.Conn); ok && err != nil {
+			_ = secure.NetConn().Close() // or Close would wait again, to say goodbye
+		}
 		_ = errors.Join(conn.Close(), near.Close())
 	}()
 	return pair[0], nil

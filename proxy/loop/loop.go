@@ -5,6 +5,7 @@ package loop
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
@@ -17,6 +18,8 @@ type Loop struct {
 	poller  *netpoll.Poller
 	sockets []*Socket // by descriptor
 	pipes   atomic.Int64
+	// piped has the connection behind each pair, by descriptor, from Detach until Add.
+	piped sync.Map
 }
 
 // New returns a loop that is yet to Run.

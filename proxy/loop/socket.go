@@ -3,6 +3,8 @@ package loop
 import (
 	"errors"
 	"io"
+	"net"
+	"time"
 
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
@@ -20,6 +22,8 @@ type Socket struct {
 	loop    *Loop
 	fd      int
 	handler func()
+	// piped is the connection that fd is a pipe to, if any.
+	piped net.Conn
 	// sent is how much of Out has been written.
 	sent int
 	// full says that the kernel has taken no more, and will say when it can.
@@ -30,13 +34,15 @@ type Socket struct {
 // Add puts a descriptor from Detach on the loop. The handler is called when the
 // socket has input, has hung up, or can take output that it had refused.
 func (l *Loop) Add(fd int, handler func()) (*Socket, error) {
+	behind, _ := l.piped.LoadAndDelete(fd)
+	piped, _ := behind.(net.Conn)
 	if err := l.poller.AddReadWrite(&netpoll.PollAttachment{FD: fd}, true); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	for len(l.sockets) <= fd {
 		l.sockets = append(l.sockets, nil)
 	}
-	l.sockets[fd] = &Socket{loop: l, fd: fd, handler: handler}
+	l.sockets[fd] = &Socket{loop: l, fd: fd, handler: handler, piped: piped}
 	return l.sockets[fd], nil
 }
 
@@ -125,6 +131,9 @@ func (s *Socket) Close() {
 		return
 	}
 	s.loop.sockets[s.fd] = nil
+	if s.piped != nil {
+		_ = s.piped.SetWriteDeadline(time.Now().Add(pipeLinger)) // fails only if it has ended already
+	}
 	_ = errors.Join(s.loop.poller.Delete(s.fd), unix.Close(s.fd)) // there is nothing left to lose
 	s.fd, s.readable, s.full, s.Out, s.sent = -1, false, true, nil, 0
 }

@@ -25,7 +25,7 @@ type waiter struct {
 	client *client
 	// request is the command, made unable to wait for long.
 	request request
-	keys    []change.Key
+	lines   []*line
 	timeout time.Duration
 	timer   *time.Timer
 	// count is how many times in a row the client sent the command.
@@ -36,11 +36,13 @@ type waiter struct {
 
 	// attempts is how many are on their way.
 	attempts int
-	// follows is the key of the push that the attempt is right behind, if any.
-	follows *change.Key
-	// bare attempts go without MULTI, which a full store or an ACL may refuse.
+	// follows is the line of the push that the attempt is right behind, if any.
+	follows *line
+	// bare has its attempts checked first and sent without MULTI, which a full store refuses.
 	bare bool
-	// listed is in the queues of its keys. served has had a reply since it was listed.
+	// again says that the attempt got nothing, although there may be something.
+	again bool
+	// listed is in the lines of its keys. served has had a reply since it was listed.
 	listed, served bool
 	// spurned says that the reply was an error, which left the element where it was.
 	spurned bool
@@ -108,13 +110,40 @@ func withoutWait(r *request, at int) (brief request, timeout time.Duration, vali
 
 // lane is the shared one if possible: an EXEC on the client's own would end its WATCH.
 func (w *waiter) lane() *lane {
-	if c := w.client; c.shared != nil && (!c.sticky || c.watching) {
+	if c := w.client; c.shared != nil && (!c.sticky || c.watching) && len(w.request.Raw) <= largeRequest {
 		return c.shared
 	}
 	return w.client.own
 }
 
 func (w *waiter) readsStream() bool { return w.request.command.Rule.Blocks.Stream }
+
+func (w *waiter) wants() change.Type {
+	switch {
+	case w.readsStream():
+		return change.StreamType
+	case w.request.command.Name[1] == 'z':
+		return change.SortedSet
+	}
+	return change.List
+}
+
+// group is equal only for waiters that read a stream as the same group.
+func (w *waiter) group() string {
+	switch args := w.request.Args; {
+	case !w.readsStream():
+		return ""
+	case resp.Is(args[1], "group") && resp.Find(args, 4, "group") <= 0:
+		return "=" + string(args[2])
+	}
+	return string(w.request.Raw)
+}
+
+func (w *waiter) eachKey(visit func(change.Key)) {
+	w.request.command.Rule.Blocks.Keys(w.client.db, w.request.Args, func(db uint32, name []byte) {
+		visit(change.Key{DB: db, Name: string(name)})
+	})
+}
 
 // attempt tries up to n of the commands.
 func (w *waiter) attempt(n int) {
@@ -127,9 +156,14 @@ func (w *waiter) attempt(n int) {
 		w.attempts++
 		c.enqueue(l, true).add(slot{client: c, attempt: true, silent: true, finish: finishMulti}, multi)
 	}
+	// One that is right behind a push needs no check.
+	bare := !wrapped && !w.readsStream()
+	checked := bare && w.follows == nil
 	for range n {
-		c.addWrite(l, &w.request, slot{attempt: true, silent: w.silent, finish: finishAttempt})
+		c.addWrite(l, &w.request, slot{attempt: true, checked: checked, silent: w.silent, finish: finishAttempt})
 	}
+	f := l.writes
+	f.bare, f.checked, c.proxy.lastAttempt = f.bare || bare, f.checked || checked, max(c.proxy.lastAttempt, f.number)
 	if wrapped {
 		c.enqueue(l, true).add(slot{client: c, attempt: true, finish: finishAttempts}, exec)
 	}
@@ -146,19 +180,24 @@ func finishAttempt(l *lane, s *slot, r replies) {
 	}
 	if w.follows != nil {
 		// The element that the push added needs no other waiter.
-		l.proxy.offer(*w.follows, -1)
+		l.proxy.offer(w.follows, -1)
 		w.follows = nil
 	}
-	// A client that is already blocked is not disturbed by a key of another type.
-	ignored := w.listed && len(w.keys) == 1 && bytes.HasPrefix(r.main, []byte("-WRONGTYPE")) && s.command.Rule.Creates == 0 && !w.readsStream()
-	if !r.main.IsNull() && !ignored {
+	switch {
+	case foundNothing(s, r.main):
+		w.eachKey(func(key change.Key) { w.again = w.again || !l.proxy.absent[key] })
+	case w.listed && wrongType(r.main) && !w.readsStream() && (!s.checked || s.command.Rule.Creates == 0):
+		// A client that is already blocked is not disturbed by a source of another
+		// type. A check tells that from a bad destination, and finds its other keys.
+		w.bare, w.again = true, true
+	case !r.main.IsNull():
 		c.mute = w.silent
 		c.reply(r.main)
 		w.count, w.served, w.spurned = w.count-1, true, r.main.IsError()
-	} else if w.listed && !w.readsStream() {
+	case w.listed:
 		// What was available has gone.
-		for _, key := range w.keys {
-			delete(l.proxy.available, key)
+		for _, q := range w.lines {
+			delete(l.proxy.available, q)
 		}
 	}
 	if w.attempts--; w.attempts == 0 {
@@ -199,7 +238,7 @@ func (w *waiter) attempted() {
 	if served {
 		// The next command of the pipeline starts to wait only now, behind everyone else.
 		p.unlist(w)
-		w.served, w.over, w.failed = false, false, false
+		w.served, w.over, w.failed, w.again = false, false, false, false
 	}
 	switch {
 	case w.count == 0:
@@ -210,6 +249,10 @@ func (w *waiter) attempted() {
 	case !w.listed:
 		p.list(w)
 		w.startTimer()
+	}
+	if w.again {
+		w.again = false
+		w.attempt(1)
 	}
 	if c.leaving() {
 		c.revisit()
@@ -259,8 +302,8 @@ func (w *waiter) cancel() {
 	p.unlist(w)
 	if w.attempts > 0 {
 		// What it was woken for is someone else's now.
-		for _, key := range w.keys {
-			p.offer(key, w.attempts)
+		for _, q := range w.lines {
+			p.offer(q, w.attempts)
 		}
 		p.wakeAvailable()
 	}

@@ -68,6 +68,10 @@ type client struct {
 	paused, draining bool
 	// awaitsTurn is paused until its last writes are logged.
 	awaitsTurn bool
+	// givesWay may have woken waiters, whose attempts come before its next command.
+	// It is then paused until the flight numbered behind has had its turn.
+	givesWay bool
+	behind   uint64
 	// held has replies that must not leave until the turn's effects are logged.
 	held bool
 	// mute drops the reply that is being made.

@@ -107,7 +107,7 @@ func (c *client) handle(r *request) bool {
 	}
 	skips := c.skipReply
 	r.command, c.mute, c.skipReply = c.command, c.repliesOff || skips, false
-	handled := c.route(r)
+	handled := (!c.givesWay || c.gaveWay(r)) && c.route(r)
 	if !handled {
 		c.skipReply = skips
 	}
@@ -242,7 +242,7 @@ func (c *client) forwardWith(r *request, s slot, commands ...[]byte) bool {
 	l := c.lane(r)
 	if l != nil {
 		s.client, s.command, s.silent = c, r.command, c.mute
-		c.enqueue(l, false).add(s, commands...)
+		c.enqueue(l, c.tx == nil && c.proxy.heldByPause(r.command)).add(s, commands...)
 	}
 	return l != nil
 }

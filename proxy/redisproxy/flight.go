@@ -24,6 +24,8 @@ type flight struct {
 	// number is set in a flight of writes.
 	number uint64
 	writes
+	// bare has attempts outside MULTI, and checked some whose keys are to be read first.
+	bare, checked bool
 }
 
 // writes is what must be known of some writes before they run.
@@ -58,7 +60,7 @@ type slot struct {
 	before, pre, post int32
 	// silent drops the reply. An attempt's is for its waiter.
 	silent, attempt bool
-	writes          bool
+	writes, checked bool
 }
 
 func (s *slot) count() int { return int(s.before + s.pre + 1 + s.post) }

@@ -1,6 +1,9 @@
 package redisproxy
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // keepHouse closes own lanes that are no longer needed, and makes the store's
 // timeout fall on idle clients in place of idle lanes.
@@ -20,6 +23,8 @@ func (p *Proxy) keepHouse() {
 		case !own.used && own.idle() && c.shared != nil && !c.keepsOwn():
 			own.client, c.own = nil, nil
 			own.close(nil)
+		case c.sticky && c.command != nil && strings.HasPrefix(c.command.Name, "client"):
+			// Any command would use up a CLIENT CACHING.
 		case c.active || c.waiter != nil:
 			own.keepAlive()
 		default:

@@ -1,7 +1,6 @@
 package redisproxy
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 type sites struct {
 	// acknowledged has, for each, how many of this site's changes it holds.
 	acknowledged  atomic.Pointer[[]uint64]
-	awaitingSites []*waiter
+	awaitingSites map[*waiter]struct{}
 	anyAwaiting   atomic.Bool
 }
 
@@ -66,7 +65,7 @@ func (c *client) waitForSites(sitesArg, timeoutArg []byte) bool {
 	}
 	p := c.proxy
 	w := &waiter{client: c, sites: int(min(wanted, 1<<20)), silent: c.mute, timeout: time.Duration(min(timeout, 1<<40)) * time.Millisecond}
-	c.waiter, p.awaitingSites = w, append(p.awaitingSites, w)
+	c.waiter, p.awaitingSites[w] = w, struct{}{}
 	w.startTimer()
 	p.anyAwaiting.Store(true)
 	p.answerSites(w)
@@ -97,7 +96,7 @@ func (p *Proxy) Acknowledged(counts []uint64) {
 	p.acknowledged.Store(&counts)
 	if p.anyAwaiting.Load() {
 		p.later(func() {
-			for _, w := range slices.Clone(p.awaitingSites) {
+			for w := range p.awaitingSites {
 				p.answerSites(w)
 			}
 		})

@@ -95,6 +95,7 @@ func New(config Config) (*Proxy, error) {
 		newestLogins: map[string]redis.Credentials{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.awaitingSites = map[*waiter]struct{}{}
 	p.pumpFunc = p.pump
 	p.wakeFunc = func() { p.loop.Do(p.pumpFunc) }
 	p.effects.Watch = p.noteChange

@@ -47,6 +47,10 @@ func kindOf(name string) int {
 }
 
 func (c *client) monitor(r *request) bool {
+	if c.monitoring && c.tx == nil && (!c.subscribed() || c.protocol == 3) {
+		// The store would ignore it, and a lane must answer every command.
+		return true
+	}
 	return c.alone(r, slot{finish: func(_ *lane, _ *slot, r replies) {
 		c.monitoring = c.monitoring || !r.main.IsError()
 		c.reply(r.main)
@@ -131,7 +135,7 @@ func (c *client) push(r resp.Reply) {
 	items := r.List()
 	payload := items[len(items)-1]
 	if !payload.IsList() {
-		if !bytes.HasPrefix(items[max(len(items)-2, 0)].Text(), []byte("__key")) {
+		if channel := items[max(len(items)-2, 0)].Text(); !bytes.HasPrefix(channel, []byte("__key")) && string(channel) != standInName {
 			c.reply(r)
 		}
 	} else if keys := visible(payload); len(keys.Items()) > 0 {

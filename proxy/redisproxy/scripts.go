@@ -105,17 +105,14 @@ func (c *client) call(l *lane, r *request, s slot, name, what string) {
 		f, w = c.writesFor(l)
 		for _, key := range keys {
 			w.intent.Add(c.database(), key)
+			c.givesWay = c.givesWay || c.proxy.linesFor(c.database(), key) != nil
 		}
 	} else {
-		f = c.enqueue(l, false)
+		f = c.enqueue(l, c.tx == nil && c.proxy.heldByPause(r.command))
 	}
 	count, wrapped := len(r.Args), s.script != nil && valid
 	if wrapped {
 		count++
-	}
-	if wrapped && !s.script.Loaded {
-		// The wrapper would change the words of a syntax error.
-		f.buf, s.pre = resp.AppendCommand(f.buf, command.Quiet(name), s.script.Inert(), "0"), 1
 	}
 	start := len(f.buf)
 	f.buf = resp.AppendBulk(resp.AppendBulk(resp.AppendArray(f.buf, count), name), what)
@@ -128,6 +125,10 @@ func (c *client) call(l *lane, r *request, s slot, name, what string) {
 		f.buf = resp.AppendBulk(f.buf, script.Untimed)
 	}
 	s.client, s.command, s.silent, s.raw = c, r.command, c.mute, f.buf[start:]
+	if wrapped && !s.script.Loaded {
+		// The wrapper would change the words of a syntax error. This comes second, or it would use up a CLIENT CACHING.
+		f.buf, s.post = resp.AppendCommand(f.buf, command.Quiet(name), s.script.Inert(), "0"), 1
+	}
 	f.add(s)
 }
 
@@ -138,9 +139,9 @@ func finishScript(l *lane, s *slot, r replies) {
 		wrapped, own = s.script.WrappedSHA, s.script.SHA
 		ran := !r.main.IsError() || script.CarriesRecord(r.main)
 		s.script.Loaded = s.script.Loaded || ran
-		broken := !ran && len(r.pre) > 0 && rejectsSource(r.pre[0])
+		broken := !ran && len(r.post) > 0 && rejectsSource(r.post[0])
 		if broken {
-			r.main = r.pre[0]
+			r.main = r.post[0]
 		}
 		if broken || bytes.HasPrefix(r.main, []byte("-NOSCRIPT")) {
 			p.scripts.Drop(s.script)

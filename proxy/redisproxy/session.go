@@ -1,6 +1,8 @@
 package redisproxy
 
 import (
+	"slices"
+
 	"github.com/outrigger/outrigger/internal/redis"
 	"github.com/outrigger/outrigger/internal/redis/command"
 	"github.com/outrigger/outrigger/internal/resp"
@@ -17,6 +19,7 @@ type session struct {
 	sticky bool
 	// waitsAlone may not write the stand-in for WAIT, so it has become sticky instead.
 	waitsAlone bool
+	standIn    standIn
 	// unshared could not open a shared lane.
 	unshared bool
 
@@ -37,7 +40,9 @@ func (c *client) pinned() bool {
 	return c.sticky || c.unshared || c.watching || c.monitoring || c.subscribed()
 }
 
-func (c *client) keepsOwn() bool { return c.known || c.tx != nil || c.pinned() }
+func (c *client) keepsOwn() bool {
+	return c.known || !c.authenticated || c.tx != nil || c.pinned() || c.waiter != nil && c.waiter.lane() == c.own
+}
 
 // leftBlocked reports whether the client has left while it waits in a command of
 // the store's. One that it has only just sent may yet be answered at once.
@@ -61,6 +66,11 @@ func (c *client) identify(r *request) bool {
 	} else if logsIn && (!c.drained() || !c.ownIsQuiet()) {
 		return false
 	}
+	raw := r.Raw
+	// WAITAOF came with 7.2.
+	if r.command.Name == "hello" && len(r.Args) > 2 && c.proxy.facts.Commands.Named("waitaof") == nil {
+		raw = wholeHello(r.Args)
+	}
 	if c.tx != nil && r.command.Name != "reset" {
 		if r.command.Name == "select" {
 			db, _ := resp.ParseInt(r.Args[1])
@@ -81,7 +91,24 @@ func (c *client) identify(r *request) bool {
 			return !c.draining
 		}
 	}
-	return c.alone(r, slot{finish: finishIdentify, post: 1}, r.Raw, hello)
+	return c.alone(r, slot{finish: finishIdentify, post: 1}, raw, hello)
+}
+
+// wholeHello returns a HELLO that logs in only if it succeeds. Before 7.2 a store
+// acts on each option as it reads it, and its error does not say how far it came.
+func wholeHello(args [][]byte) []byte {
+	var login, names [][]byte
+	for rest := args[2:]; len(rest) > 0; {
+		switch {
+		case len(rest) > 2 && resp.Is(rest[0], "auth"):
+			login, rest = rest[:3], rest[3:]
+		case len(rest) > 1 && resp.Is(rest[0], "setname") && !slices.ContainsFunc(rest[1], func(b byte) bool { return b < '!' || b > '~' }):
+			names, rest = rest[:2], rest[2:]
+		default:
+			return resp.AppendCommand(nil, slices.Concat(args[:2], rest)...)
+		}
+	}
+	return resp.AppendCommand(nil, slices.Concat(args[:2], login, names)...)
 }
 
 // ownIsQuiet reports whether the client's own lane awaits no reply. If it does, the client waits.
@@ -151,31 +178,4 @@ func (c *client) xread(r *request) bool {
 		return c.forwardAlone(r)
 	}
 	return c.forward(r)
-}
-
-var (
-	bumpKey = command.Internal + ":wait"
-	bump    = resp.AppendCommand(nil, command.Quiet("set"), bumpKey, "")
-	unbump  = resp.AppendCommand(nil, command.Quiet("del"), bumpKey)
-)
-
-// waitForReplicas handles WAIT and WAITAOF, which are about one connection's
-// writes. The client's were on another, so a write on its own stands in for them.
-func (c *client) waitForReplicas(r *request) bool {
-	if c.waitsAlone || c.tx != nil || c.written == 0 && !c.held && c.pending == 0 {
-		return c.forwardAlone(r)
-	}
-	return c.alone(r, slot{pre: 2, finish: func(_ *lane, s *slot, r replies) {
-		if r.pre[0].IsError() {
-			c.waitsAlone, c.sticky = true, true
-		}
-		switch {
-		case !c.waitsAlone || r.main.IsError():
-			c.reply(r.main)
-		case s.command.Name == "wait":
-			c.reply(resp.AppendInt(nil, 0))
-		default:
-			c.reply([]byte("*2\r\n:0\r\n:0\r\n"))
-		}
-	}}, bump, unbump, r.Raw)
 }

@@ -41,7 +41,7 @@ func (c *client) lookAhead(input []byte) (o outlook) {
 			o.whole = next != nil && next.Name == "exec" && size < largeRequest
 			return o
 		}
-		o.writes = o.writes || next.Kind != command.Read
+		o.writes = o.writes || next.Kind != command.Read || p.heldByPause(next)
 		o.functions = o.functions || next.Name == "fcall" || next.Name == "fcall_ro"
 	}
 	return o
@@ -106,7 +106,8 @@ func (c *client) endTransaction(r *request) bool {
 		f.intent.Join(&tx.intent)
 		f.wipes, f.libraries, s.writes = append(f.wipes, tx.wipes...), f.libraries || tx.libraries, true
 		f.add(s, r.Raw)
-		c.draining = true
+		// Waiters may have come since its commands were queued.
+		c.draining, c.givesWay = true, len(c.proxy.lines) > 0
 	}
 	return true
 }

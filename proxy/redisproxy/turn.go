@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/outrigger/outrigger/capture"
@@ -55,6 +56,7 @@ func (p *Proxy) intend(db uint32, key []byte) { p.intent.Add(db, key) }
 
 func (p *Proxy) startTurn() {
 	for p.turn == nil {
+		p.resumeGivingWay()
 		if len(p.queue) == 0 || p.pause != nil || !p.Capture.Gate.Enter(p.wakeFunc) {
 			p.Capture.Gate.Leave()
 			return
@@ -64,7 +66,7 @@ func (p *Proxy) startTurn() {
 		f := l.writes
 		p.turn, p.turnLane, l.writes = f, l, nil
 		l.admit()
-		if len(f.wipes) > 0 || f.libraries {
+		if len(f.wipes) > 0 || f.libraries || f.checked {
 			p.prepare(f)
 		} else {
 			p.launch(nil)
@@ -82,11 +84,28 @@ func (p *Proxy) pauseWrites(until time.Time) {
 	}
 }
 
-// prepare finds out what the flight's keyless commands are about to change.
+// heldByPause reports whether the store would now hold up a command that takes no
+// turn otherwise. It then waits here with the writes, and not in front of others' reads.
+func (p *Proxy) heldByPause(c *command.Command) bool {
+	if p.pause == nil || c == nil {
+		return false
+	}
+	return c.StoreWrites || c.Name == "pfcount" || c.Name == "evalsha" || p.facts.Before7 && strings.HasPrefix(c.Name, "script")
+}
+
+// prepare finds out what the flight's keyless commands are about to change, and
+// what its bare attempts would find.
 func (p *Proxy) prepare(f *flight) {
 	p.preparing = true
 	var before snapshot
+	var lengths map[source]int64
+	sources := f.sources()
 	p.aside(func(conn *redis.Conn) (err error) {
+		if len(sources) > 0 {
+			if lengths, err = p.readLengths(conn, sources); err != nil {
+				return err
+			}
+		}
 		if before.keys, err = wiped(p, conn, f.wipes); err == nil && f.libraries {
 			before.libraries, err = p.Server.Libraries(p.ctx, conn)
 		}
@@ -99,6 +118,12 @@ func (p *Proxy) prepare(f *flight) {
 			if !command.IsInternal([]byte(name)) {
 				f.intent.Add(change.Libraries, []byte(name))
 			}
+		}
+		if f.checked {
+			p.disarm(f, lengths)
+		}
+		if len(f.wipes) == 0 && !f.libraries {
+			err = nil // unchecked attempts are only slower
 		}
 		p.preparing, p.earlier = false, before
 		p.launch(err)
@@ -164,6 +189,9 @@ func (p *Proxy) launch(err error) {
 	if l.sendReads(); l.closed {
 		p.endTurn(nil)
 		return
+	}
+	if f.bare {
+		p.nudge(f.number)
 	}
 	l.send(f)
 }
@@ -265,6 +293,7 @@ func (p *Proxy) endTurn(err error) {
 		err = failed
 	}
 	p.effects.Reset()
+	p.absent = nil
 	f, l, held := p.turn, p.turnLane, p.held
 	p.turn, p.turnLane, p.earlier, p.held = nil, nil, snapshot{}, p.held[:0]
 	for _, c := range held {

@@ -29,8 +29,8 @@ func (c *client) write(r *request) bool {
 		return false
 	}
 	c.addWrite(l, r, slot{silent: c.mute, finish: finishWrite})
-	if len(p.waiters) > 0 && rule.Creates > 0 && c.tx == nil {
-		p.serveAfter(l, r)
+	if len(p.lines) > 0 && rule.Creates > 0 {
+		c.serveAfter(l, r)
 	}
 	return true
 }

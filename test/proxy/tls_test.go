@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -125,4 +126,27 @@ func TestUnixSocketAndPasswordFile(t *testing.T) {
 	c.expect("AUTH "+password+" ; INCR n ; OUTRIGGER WAIT 1 0", "+OK\r\n:1\r\n:1\r\n")
 	require.Equal(t, "1", testbedtest.Dump(t, west.Store).Get("n").Text)
 	require.NotContains(t, east.Sidecar.Log(), password)
+}
+
+func TestKilledTLSClientThatDoesNotReadIsLetGo(t *testing.T) {
+	t.Parallel()
+	front := newCertificate(t)
+	site := single(t, testbed.MeshOptions{Flags: []string{"--tls-cert", front.file, "--tls-key", front.keyFile}})
+	admin, c := dialTLS(t, site.Sidecar.Addr, front), dialTLS(t, site.Sidecar.Addr, front)
+	id := c.text("CLIENT ID")
+	c.send("SETRANGE v 30000000 x ; GET v")
+	require.Equal(t, ":30000001\r\n", c.read())
+	_, err := c.Read(make([]byte, 1))
+	require.NoError(t, err)
+	// Many small replies to another client give the large one time to fill every buffer.
+	for range 500 {
+		admin.ok("PING")
+	}
+	admin.expect("CLIENT KILL ID "+id, ":1\r\n")
+	testbedtest.Eventually(t, func() error {
+		if c.tryWrite([]byte("\n")) == nil {
+			return errors.New("the sidecar still holds the connection")
+		}
+		return nil
+	})
 }
