@@ -46,7 +46,21 @@ func (p *Plan) contested(key name) bool {
 	return false
 }
 
-// contest sums up the window for x. Every stream must be indexed.
+// needsHistory reports whether judging x takes the writes that its author had seen,
+// and not only those of the rivals. Only the lifetimes of keys and fields do.
+func (p *Plan) needsHistory(x *write, key name) bool {
+	if x.Op.Effect() == change.Replaces {
+		return false
+	}
+	for _, r := range p.rivals {
+		if k := r.index.keys.find(key); max(k.timed, k.fieldTimed) > r.seen || k.born > r.seen && x.Before == change.Unchecked {
+			return true
+		}
+	}
+	return x.Before.Timed() || x.Deadline.Timed() || x.Op == change.Expire || x.Op == change.HExpire
+}
+
+// contest sums up the window for x.
 func (p *Plan) contest(x *write, key name) (c contest) {
 	// Whatever came before the key was last replaced has left no trace.
 	var replacedAt, retimedAt clock.Time

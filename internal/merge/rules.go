@@ -35,8 +35,10 @@ func (p *Plan) merge(i int) error {
 	var key name
 	if len(p.rivals) > 0 {
 		if key = keyName(&x.Change); p.contested(key) {
-			if err := p.indexAll(i); err != nil {
-				return err
+			if p.needsHistory(x, key) {
+				if err := p.indexAll(i); err != nil {
+					return err
+				}
 			}
 			c = p.contest(x, key)
 		}
