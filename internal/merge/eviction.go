@@ -22,8 +22,6 @@ type birth struct {
 	at     clock.Time
 	// since is when it ran here, in the order of timestamps.
 	since clock.Time
-	// before is the last time that the key is known to have been here earlier.
-	before clock.Time
 }
 
 func (p *Plan) noteBirth(s *Step) {
@@ -32,7 +30,7 @@ func (p *Plan) noteBirth(s *Step) {
 		w.AssumeBirths()
 	}
 	key := keyName(s.Change)
-	b := birth{stream: p.author, at: s.at, before: max(w.births[key].at, w.self.index.keys.find(key).written)}
+	b := birth{stream: p.author, at: s.at}
 	for _, s := range w.streams {
 		b.since = max(b.since, s.applied.Time+1)
 	}
@@ -74,7 +72,7 @@ func (w *Window) createdAt(key name) (change.Grade, error) {
 	}
 	remote := w.births[key]
 	switch {
-	case w.self.index.keys.find(key).vanished > max(whole, w.self.floor), remote.since > whole && (remote.before > max(whole, shrunk) || born >= remote.since && remote.at > shrunk):
+	case w.self.index.keys.find(key).vanished > max(whole, w.self.floor), remote.since > whole && born >= remote.since && remote.at > shrunk:
 		// It was created twice over, so it does lack something.
 		return change.Evicted - 1, nil
 	case remote.since > max(whole, born):

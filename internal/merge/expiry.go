@@ -39,8 +39,16 @@ func (p *Plan) racesDeadline(x *write, c *contest) bool {
 		deadline = sooner(deadline, x.Deadline)
 	}
 	soon := max(p.Now, x.at, c.latest).Add(time.Second)
-	return c.latest != 0 && (deadline.Passed(soon) || reborn(x, c) || c.outlived && x.Op.Type() != change.StreamType ||
-		c.set && (c.timed || keyDeadlines(x).Timed()))
+	switch {
+	case c.latest == 0:
+		return false
+	case c.set && (c.timed || keyDeadlines(x).Timed()):
+		return true
+	case c.retimed && c.deadline.Timed() && (c.shrunk || shrinks(x.Op)):
+		// The probe cannot tell for a deadline that the write's author had not seen.
+		return true
+	}
+	return deadline.Passed(soon) || reborn(x, c) || c.outlived && x.Op.Type() != change.StreamType
 }
 
 // reborn reports whether the key that x wrote expired here and was created anew.
@@ -127,7 +135,7 @@ func (p *Plan) review(s *Step) {
 		p.ask(s.Change, change.Lost)
 	case s.Before == change.Missing && p.evicts && !s.created:
 		p.note(change.Change{Op: change.Claim, DB: s.DB, Key: s.Key})
-	case !s.concurrent && (timed || s.Before != change.None), timed && s.shrunk, timed && s.Before == change.Missing && s.Op.Type() != change.StreamType:
+	case !s.concurrent && (timed || s.Before != change.None), timed && s.shrunk, timed && !s.Before.Exists() && s.Op.Type() != change.StreamType:
 		p.mark(s.Change)
 	}
 }

@@ -270,12 +270,18 @@ func (w *world) judge(chosen []family) error {
 	return nil
 }
 
+// rare are seeds that reach races which the first few hundred do not.
+var rare = []uint64{1907, 2116, 8808, 12180, 15277, 39552, 46586}
+
 func TestSitesEndAsOneServerWould(t *testing.T) {
-	from, to := uint64(1), *seeds
-	if *seed != 0 {
-		from, to = *seed, *seed
+	run := slices.Clone(rare)
+	for n := range *seeds {
+		run = append(run, n+1)
 	}
-	for n := from; n <= to; n++ {
+	if *seed != 0 {
+		run = []uint64{*seed}
+	}
+	for _, n := range run {
 		if err := simulate(t, n, *seed != 0); err != nil {
 			t.Errorf("%v\nreplay: go test ./internal/simulation -run AsOneServer -seed %d", err, n)
 		}
