@@ -24,9 +24,13 @@ func TestEveryElementIsDeliveredOnce(t *testing.T) {
 	pops := []string{"BLPOP q 0", "BRPOP none q 0", "BLMOVE q done LEFT LEFT 0", "BLPOP q 1000"}
 	pushes := []string{"RPUSH q %s", "MULTI ; LPUSH q %s ; EXEC", `EVAL "return redis.call('rpush','q',ARGV[1])" 0 %s`}
 	var consumers, producers []*conn
+	dial(t, east.Sidecar.Addr).ok("ACL SETUSER bare on >pw ~* +@all -multi")
 	for i := range waiters {
 		c, p := dial(t, east.Sidecar.Addr), dial(t, []string{east.Sidecar.Addr, east.Sidecar.Addr, west.Sidecar.Addr}[i%3])
 		c.ok(fmt.Sprint("HELLO ", 2+i/8))
+		if i%3 == 0 {
+			c.ok("AUTH bare pw")
+		}
 		p.ok(fmt.Sprint("HELLO ", 2+i%2))
 		consumers, producers = append(consumers, c), append(producers, p)
 	}
