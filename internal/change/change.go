@@ -100,7 +100,7 @@ func (k Key) Doubt(evicts bool) Change {
 }
 
 // Flagged returns a note with a Cell.
-func (c Change) Flagged() Change { //nolint:gocritic // it returns a copy
+func (c Change) Flagged() Change {
 	c.Cell = []byte{1}
 	return c
 }

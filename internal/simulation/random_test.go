@@ -39,7 +39,7 @@ type family struct {
 }
 
 // fragile families depend on what only a site's own directory says about its store.
-func (f family) fragile() bool { return f.evicted || f.unlogged } //nolint:gocritic // for ContainsFunc
+func (f family) fragile() bool { return f.evicted || f.unlogged }
 
 const day = 24 * time.Hour
 
