@@ -112,6 +112,9 @@ func (a *Applier) answer(image *change.Change, due merge.Due) (_ change.Change, 
 	} else if a.Store.Conditions().Evicts {
 		grade, err = a.window.Distrust(image)
 	}
+	if due.Yields {
+		grade = max(grade, change.Doubtful+1)
+	}
 	if grade > due.Asked || err != nil {
 		return due.Ask(grade), err
 	}

@@ -96,8 +96,13 @@ func (k Key) Doubt(evicts bool) Change {
 	if evicts {
 		return k.Ask(Doubtful + 1)
 	}
-	return k.Note(Mark).Flagged()
+	c := k.Note(Mark).Flagged()
+	c.Value = []byte{0}
+	return c
 }
+
+// IsDoubt reports whether c is a Mark that Doubt made.
+func (c *Change) IsDoubt() bool { return c.Op == Mark && len(c.Value) > 0 }
 
 // Flagged returns a note with a Cell.
 func (c Change) Flagged() Change {

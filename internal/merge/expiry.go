@@ -48,7 +48,8 @@ func (p *Plan) racesDeadline(x *write, c *contest) bool {
 		// The probe cannot tell for a deadline that the write's author had not seen.
 		return true
 	}
-	return deadline.Passed(soon) || reborn(x, c) || c.outlived && x.Op.Type() != change.StreamType
+	// A stream's image would reorder it, and one that has been created anew needs none.
+	return (deadline.Passed(soon) || reborn(x, c)) && (x.Op.Type() != change.StreamType || !reborn(x, c))
 }
 
 // reborn reports whether the key that x wrote expired here and was created anew.
@@ -67,8 +68,6 @@ func deadlineFor(x *write, c *contest) change.Expiry {
 func (p *Plan) outlives(x *write, c *contest) (pin change.Expiry, alive bool) {
 	deadline := deadlineFor(x, c)
 	switch {
-	case c.outlived:
-		return change.None, false
 	case !deadline.Timed() && !x.Before.Timed():
 		return change.None, true
 	case reborn(x, c):

@@ -62,10 +62,13 @@ func (p *Plan) mergeNote(i int) error {
 
 // wouldUndo reports whether an image may lack a write that only this site's store
 // has, because its outcome was never logged. Undoing it for some keys would leave
-// half a transaction. Of two sites with such writes, the first by name keeps its own.
+// half a transaction. Of two sites that have sent such images, the first by name keeps its own.
 func (p *Plan) wouldUndo(image *write, key name) bool {
 	self := p.window.self
 	u := p.window.unsettled[change.KeyOf(&image.Change)]
+	if u != nil && u.doubt != nil {
+		return !u.doubt.yields && len(image.Cell) == 0 && u.wants(self.id.Site) == 0
+	}
 	carries := u != nil && u.markedAt != 0 && u.carries || self.index.keys.find(key).carried > p.seen[self.id].Time
 	return carries && u.wants(self.id.Site) == 0 && (len(image.Cell) == 0 || self.rank < p.author.rank)
 }

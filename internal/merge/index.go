@@ -57,7 +57,6 @@ type summary struct {
 type keySummary struct {
 	summary
 	vanished   clock.Time    // born, and nothing before it in the stream explains why
-	grown      clock.Time    // a write that may have created the key, and found no deadline
 	timed      clock.Time    // a write found or set a deadline
 	soonest    change.Expiry // of those deadlines
 	floated    clock.Time    // a float was added to a string or field
@@ -170,7 +169,6 @@ func (k *keySummary) note(w *write) {
 	w.when(effect == change.Replaces, &k.overwritten)
 	w.when(w.Before == change.Missing, &k.born)
 	w.when(effect == change.Replaces || shrinks(w.Op), &k.shrunk)
-	w.when(w.Before != change.Unchecked && !w.Before.Timed(), &k.grown)
 	w.when(w.Op == change.IncrByFloat || w.Op == change.HIncrByFloat, &k.floated)
 	w.when(w.Op == change.HExpire || w.Op.Type() == change.Hash && w.Deadline.Timed(), &k.fieldTimed)
 	w.when(w.Op == change.LPush, &k.pushedLeft)

@@ -30,8 +30,6 @@ type contest struct {
 	// set says that an earlier one replaced the key, and shrunk that one may have removed it.
 	set, shrunk bool
 	otherType   bool
-	// outlived says that the remote write cannot create its key, and was for one that has since gone.
-	outlived bool
 	// created says that one of them is why the key exists here, if the remote write found none.
 	created bool
 }
@@ -53,7 +51,7 @@ func (p *Plan) needsHistory(x *write, key name) bool {
 		return false
 	}
 	for _, r := range p.rivals {
-		if k := r.index.keys.find(key); max(k.timed, k.fieldTimed) > r.seen || k.born > r.seen && x.Before == change.Unchecked {
+		if k := r.index.keys.find(key); max(k.timed, k.fieldTimed) > r.seen {
 			return true
 		}
 	}
@@ -92,26 +90,7 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 			c.otherType = c.otherType || k.unlike(uint8(t)) > since
 		}
 	}
-	c.outlived = x.Before == change.Unchecked && c.born > x.at && p.predates(key, c.born)
 	return c
-}
-
-// predates reports whether the key, as the batch's author has it, is older than the
-// window, or had expired by a time. If a rival found no key then, it was another key.
-func (p *Plan) predates(key name, born clock.Time) bool {
-	for _, s := range p.window.streams {
-		k := s.index.keys.find(key)
-		if k.imaged > s.floor {
-			return false // which may have brought the old key back
-		}
-		if s != p.author && k.born == born {
-			continue
-		}
-		if k.grown > s.floor || k.timed > s.floor && !k.soonest.Passed(born) {
-			return false
-		}
-	}
-	return true
 }
 
 // A cellContest is a contest for one cell.

@@ -28,6 +28,8 @@ type unsettled struct {
 	markedIn change.Stream
 	// carries says that the mark is for a write that no log has.
 	carries bool
+	// doubt is set until the first image of such a write is sent.
+	doubt *doubt
 	// asks has each site's latest that no image includes. A site that is asking
 	// may hold the key incompletely, and so sends no image.
 	asks []ask
@@ -103,12 +105,16 @@ func (w *Window) note(author change.Stream, c *change.Change, at clock.Time, see
 			u.markedAt = 0
 		}
 	}
+	w.noteDoubt(key, u, c, own, w.stream(author).seenAt)
 	w.tidy(key, u)
 }
 
 func (w *Window) tidy(key change.Key, u *unsettled) {
 	if !slices.ContainsFunc(u.asks, func(a ask) bool { return !a.declines }) {
 		u.asks = nil
+	}
+	if u.markedAt == 0 {
+		u.doubt = nil
 	}
 	if u.markedAt == 0 && len(u.asks) == 0 {
 		delete(w.unsettled, key)
@@ -136,7 +142,7 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 		if c.Op == change.Ask {
 			return again || u.wants(w.self.id.Site) >= c.Grade()
 		}
-		if c.Op == change.Claim {
+		if c.Op == change.Claim || c.IsDoubt() {
 			return again
 		}
 		if u != nil {
@@ -151,6 +157,8 @@ type Due struct {
 	change.Key
 	// Asked is the grade of this site's own ask, if every site is asking and that is the best.
 	Asked change.Grade
+	// Yields says that this site's copy has a write that is to be undone.
+	Yields bool
 	// wanted says that this site itself needs the key settled.
 	wanted bool
 }
@@ -184,6 +192,12 @@ func (w *Window) Due(now clock.Time, limit int) []Due {
 		if grade := u.grade(w.self.id.Site); grade != 0 {
 			if w.unopposed(u) {
 				due = append(due, Due{Key: key, Asked: grade, wanted: u.wants(w.self.id.Site) != 0})
+			}
+			continue
+		}
+		if u.doubt != nil {
+			if w.decided(u, now) {
+				due = append(due, Due{Key: key, Yields: u.doubt.yields, wanted: true})
 			}
 			continue
 		}

@@ -44,19 +44,22 @@ type stream struct {
 
 // A Window is one site's merge state for one replication. It is for one goroutine.
 type Window struct {
-	self      *stream
-	sites     []string
-	streams   []*stream // by rank
-	space     spill.Space
-	unsettled map[change.Key]*unsettled
-	births    map[name]birth
-	conflicts uint64
-	plan      Plan
+	self        *stream
+	sites       []string
+	streams     []*stream // by rank
+	space       spill.Space
+	unsettled   map[change.Key]*unsettled
+	births      map[name]birth
+	rivalDoubts map[change.Key]clock.Time
+	lastDoubt   *doubt
+	conflicts   uint64
+	plan        Plan
 }
 
 // New returns the window of the site that writes the stream self.
 func New(self change.Stream, log Log, sites []string, space spill.Space) *Window {
 	w := &Window{sites: slices.Sorted(slices.Values(sites)), space: space, unsettled: map[change.Key]*unsettled{}, births: map[name]birth{}}
+	w.rivalDoubts = map[change.Key]clock.Time{}
 	w.Track(self, log)
 	w.self = w.streams[0]
 	return w
@@ -171,6 +174,7 @@ func (w *Window) Forget() {
 // even after a restart, nor any other needs its log.
 func (w *Window) Disposable() map[change.Stream]clock.Time {
 	w.forgetBirths()
+	w.forgetRivalDoubts()
 	times := make(map[change.Stream]clock.Time, len(w.streams))
 	for _, s := range w.streams {
 		times[s.id] = min(s.floor, s.seenAt-1)

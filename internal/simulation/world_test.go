@@ -148,7 +148,7 @@ func (s *site) execute(changes []change.Change) bool {
 	if changes[0].Op.Effect() == change.Replaces || !s.store.volatile() && changes[0].Op != change.Expire {
 		before = change.None
 	}
-	if changes[0].Op.Effect() == change.Removes || changes[0].Op.Pops() {
+	if changes[0].Op.Effect() == change.Removes || changes[0].Op.Pops() && len(changes[0].Cell)%2 == 0 { // blocking pops do not look
 		before = change.Unchecked
 	}
 	for i := range changes {

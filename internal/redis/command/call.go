@@ -83,7 +83,7 @@ func (c *Call) Capture(out *Effects) {
 
 // add emits a change to the key at an index of the arguments.
 func (c *Call) add(at int, x change.Change) {
-	if x.Before = change.Unchecked; at == c.Command.Rule.Creates {
+	if x.Before = change.Unchecked; at == c.Command.Rule.Creates && (x.Op != change.ListCommand || c.Before != change.Missing) {
 		x.Before = c.Before
 	}
 	c.emit(c.Args[at], x)
@@ -91,7 +91,11 @@ func (c *Call) add(at int, x change.Change) {
 
 // remove emits a change that cannot create its key.
 func (c *Call) remove(key []byte, op change.Op, cell []byte) {
-	c.emit(key, change.Change{Op: op, Cell: cell, Before: change.Unchecked})
+	before := change.Unchecked
+	if op.Pops() && c.Command.Rule.Creates == 1 {
+		before = c.Before
+	}
+	c.emit(key, change.Change{Op: op, Cell: cell, Before: before})
 }
 
 func (c *Call) emit(key []byte, made change.Change) {

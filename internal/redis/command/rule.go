@@ -12,7 +12,8 @@ type Rule struct {
 	// Ships says, for the command reference, what reaches the other sites.
 	Ships string
 	// Creates is the index of a key that the command may create while writing only
-	// part of it. That key's expiry is read first, if its database has deadlines.
+	// part of it, or could damage if it had expired and been created anew.
+	// That key's expiry is read first, if its database has deadlines.
 	Creates int
 	// Pre and Post are what must be read around the command to know its effect.
 	Pre, Post *Probe

@@ -11,7 +11,7 @@ const (
 )
 
 var (
-	listEdit     = &Rule{Ships: shipsCommand, keys: firstKey, effects: verbatim(change.ListCommand, 1)}
+	listEdit     = &Rule{Ships: shipsCommand, keys: firstKey, Creates: 1, effects: verbatim(change.ListCommand, 1)}
 	timeoutFirst = &Blocking{Timeout: func([][]byte) int { return 1 }, Keys: keysCounted(2)}
 )
 
@@ -19,8 +19,8 @@ var listRules = map[string]*Rule{
 	"lpush": pushRule(change.LPush), "lpushx": pushRule(change.LPush),
 	"rpush": pushRule(change.RPush), "rpushx": pushRule(change.RPush),
 
-	"lpop":  {Ships: shipsPopped, keys: firstKey, effects: func(c *Call) { c.popped(change.LPop, c.Args[1], c.flat(c.Reply)) }},
-	"rpop":  {Ships: shipsPopped, keys: firstKey, effects: func(c *Call) { c.popped(change.RPop, c.Args[1], c.flat(c.Reply)) }},
+	"lpop":  {Ships: shipsPopped, keys: firstKey, Creates: 1, effects: func(c *Call) { c.popped(change.LPop, c.Args[1], c.flat(c.Reply)) }},
+	"rpop":  {Ships: shipsPopped, keys: firstKey, Creates: 1, effects: func(c *Call) { c.popped(change.RPop, c.Args[1], c.flat(c.Reply)) }},
 	"blpop": {Ships: shipsPopped, keys: allButLast, Blocks: timeoutLast(allButLast), effects: func(c *Call) { c.poppedFromAny(change.LPop) }},
 	"brpop": {Ships: shipsPopped, keys: allButLast, Blocks: timeoutLast(allButLast), effects: func(c *Call) { c.poppedFromAny(change.RPop) }},
 
@@ -33,8 +33,8 @@ var listRules = map[string]*Rule{
 	"blmove":     {Ships: shipsMoved, keys: keyAt(1, 2), Creates: 2, Blocks: timeoutLast(firstKey), effects: move},
 
 	"lset": listEdit, "ltrim": listEdit,
-	"lrem": {Ships: "the command, for as many elements as it removed", keys: firstKey, effects: ifDid(lrem)},
-	"linsert": {Ships: "the command, if it found its place", keys: firstKey, effects: func(c *Call) {
+	"lrem": {Ships: "the command, for as many elements as it removed", keys: firstKey, Creates: 1, effects: ifDid(lrem)},
+	"linsert": {Ships: "the command, if it found its place", keys: firstKey, Creates: 1, effects: func(c *Call) {
 		if c.Reply.Int() > 0 {
 			c.verbatim(change.ListCommand, 1)
 		}

@@ -25,7 +25,7 @@ var (
 
 var streamRules = map[string]*Rule{
 	"xadd":  {Ships: "the entry with its id, and an exact trim", keys: firstKey, Creates: 1, Pre: streamBefore, Post: firstEntry, effects: xadd},
-	"xtrim": {Ships: "an exact trim", keys: firstKey, Post: firstEntry, effects: ifDid(func(c *Call) { c.trim(2, len(c.Args)) })},
+	"xtrim": {Ships: "an exact trim", keys: firstKey, Creates: 1, Post: firstEntry, effects: ifDid(func(c *Call) { c.trim(2, len(c.Args)) })},
 
 	"xdel": eachEntryRule(2), "xack": eachEntryRule(3), "xdelex": eachEntryRule(2), "xackdel": eachEntryRule(3),
 
