@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/sha1" //nolint:gosec // the store names a script by its SHA-1
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/outrigger/outrigger/bench/testbed"
 )
@@ -85,7 +87,26 @@ func audit(generation int, receipts map[string]string, balance func(key string) 
 	return nil
 }
 
+// together is how near in time two sites' unanswered writes must be to compete.
+const together = 2 * time.Second
+
+// contested returns the receipts of transfers that went unanswered while another
+// site's writes did too. That is the one case in which a transfer may end in part.
+func contested(h history) map[testbed.Key]bool {
+	lost := slices.DeleteFunc(slices.Clone(h), func(o *op) bool { return o.Outcome != unknown })
+	keys := map[testbed.Key]bool{}
+	for _, o := range lost {
+		for _, effect := range o.effects {
+			if key := effect.cell.key; strings.HasPrefix(key.Name, receipts) && !keys[key] {
+				keys[key] = slices.ContainsFunc(lost, func(other *op) bool { return other.Site != o.Site && (other.Ended-o.Ended).Abs() < together })
+			}
+		}
+	}
+	return keys
+}
+
 func transfersWhole(e *evidence) error {
+	excused := contested(e.history)
 	type bank struct{ db, generation int }
 	var found problems
 	for i, dump := range e.dumps {
@@ -97,6 +118,9 @@ func transfersWhole(e *evidence) error {
 			}
 		}
 		for b := range banks {
+			if excused[testbed.Key{DB: b.db, Name: receiptsKey(b.generation)}] {
+				continue
+			}
 			get := func(name string) testbed.Value { return dump[testbed.Key{DB: b.db, Name: name}] }
 			if err := audit(b.generation, get(receiptsKey(b.generation)).Hash, func(key string) string { return get(key).Text }); err != nil {
 				found.add("%s, db %d: %v", e.stores[i], b.db, err)
