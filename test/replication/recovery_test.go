@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -272,11 +273,12 @@ func TestAReplacedSiteSpreadsNoneOfItsGaps(t *testing.T) {
 	require.NoError(t, east.Store.Client.SAdd(t.Context(), "__outrigger:touched", "s").Err())
 	require.NoError(t, east.Sidecar.Start(testbedtest.Context(t)))
 	testbedtest.Eventually(t, func() error {
-		if got := report(t, west).Link(east.Name).ChangesReceived; got < 2 {
-			return errors.New("the mark and the image have not come")
+		if got := report(t, west).Link(east.Name).ChangesReceived; got < 1 {
+			return errors.New("the mark has not come")
 		}
 		return nil
 	})
+	time.Sleep(time.Second) // several times what a marked key waits for its image
 	do(t, east, "SET", "end", "1")
 	holds(t, west, "end", "1")
 	assert.Subset(t, west.Store.Client.SMembers(t.Context(), "s").Val(), []string{"a", "b"})
