@@ -113,7 +113,7 @@ func (a *Applier) answer(image *change.Change, due merge.Due) (_ change.Change, 
 		grade, err = a.window.Distrust(image)
 	}
 	if due.Yields {
-		grade = max(grade, change.Doubtful+1)
+		grade = max(grade, change.Unlogged)
 	}
 	if grade > due.Asked || err != nil {
 		return due.Ask(grade), err

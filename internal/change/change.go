@@ -94,7 +94,7 @@ func (c *Change) Grade() Grade {
 // way. A store that evicts may have created it anew, so its image will not do.
 func (k Key) Doubt(evicts bool) Change {
 	if evicts {
-		return k.Ask(Doubtful + 1)
+		return k.Ask(Unlogged)
 	}
 	c := k.Note(Mark).Flagged()
 	c.Value = []byte{0}
@@ -103,6 +103,9 @@ func (k Key) Doubt(evicts bool) Change {
 
 // IsDoubt reports whether c is a Mark that Doubt made.
 func (c *Change) IsDoubt() bool { return c.Op == Mark && len(c.Value) > 0 }
+
+// IsFlagged reports whether a note came from Flagged.
+func (c *Change) IsFlagged() bool { return len(c.Cell) > 0 }
 
 // Flagged returns a note with a Cell.
 func (c Change) Flagged() Change {

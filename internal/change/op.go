@@ -185,9 +185,11 @@ func (o Op) Pops() bool { return o == LPop || o == RPop }
 type Grade uint64
 
 const (
-	// Doubtful is a copy that a crash may have left wrong. The grades above it are
-	// the times at which a store that evicts created a key, and so may have lost what came before.
+	// Doubtful is a copy that a crash may have left wrong.
 	Doubtful Grade = 1
+	// Unlogged is a copy with a local write that no log has. The grades above it are the
+	// times at which a store that evicts created a key, and so may have lost what came before.
+	Unlogged Grade = 2
 	// Evicted is no key, at a store that may have evicted it.
 	Evicted Grade = 1 << 62
 	// Lost is a copy that is known to lack something.

@@ -40,7 +40,7 @@ func (w *Window) noteDoubt(key change.Key, u *unsettled, c *change.Change, own b
 		delete(w.rivalDoubts, key)
 	}
 	// A site that has already sent its images cannot take them back, and one that is asking will take another's.
-	published := !own && c.Op == change.Image && len(c.Cell) > 0
+	published := !own && c.Op == change.Image && c.IsFlagged()
 	if rival, ok := w.rivalDoubts[key]; u.doubt != nil && (published || ok && rival < u.doubt.at || u.wants(w.self.id.Site) != 0) {
 		u.doubt.yields = true
 	}

@@ -47,9 +47,11 @@ func (p *Plan) racesDeadline(x *write, c *contest) bool {
 	case c.retimed && c.deadline.Timed() && (c.shrunk || shrinks(x.Op)):
 		// The probe cannot tell for a deadline that the write's author had not seen.
 		return true
+	case reborn(x, c):
+		// A stream's image would reorder it, and one that has been created anew needs none.
+		return x.Op.Type() != change.StreamType
 	}
-	// A stream's image would reorder it, and one that has been created anew needs none.
-	return (deadline.Passed(soon) || reborn(x, c)) && (x.Op.Type() != change.StreamType || !reborn(x, c))
+	return deadline.Passed(soon)
 }
 
 // reborn reports whether the key that x wrote expired here and was created anew.
@@ -104,7 +106,7 @@ func (p *Plan) retime(x *write, c *contest) {
 	}
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Probe: renews,
-		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created,
+		at: x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created(x),
 	})
 }
 

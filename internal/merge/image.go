@@ -67,10 +67,10 @@ func (p *Plan) wouldUndo(image *write, key name) bool {
 	self := p.window.self
 	u := p.window.unsettled[change.KeyOf(&image.Change)]
 	if u != nil && u.doubt != nil {
-		return !u.doubt.yields && len(image.Cell) == 0 && u.wants(self.id.Site) == 0
+		return !u.doubt.yields && !image.IsFlagged() && u.wants(self.id.Site) == 0
 	}
 	carries := u != nil && u.markedAt != 0 && u.carries || self.index.keys.find(key).carried > p.seen[self.id].Time
-	return carries && u.wants(self.id.Site) == 0 && (len(image.Cell) == 0 || self.rank < p.author.rank)
+	return carries && u.wants(self.id.Site) == 0 && (!image.IsFlagged() || self.rank < p.author.rank)
 }
 
 // Carries reports whether this site's image of a key must be flagged: it has a write

@@ -131,7 +131,7 @@ func (x *index) add(w *write) error {
 	n := keyName(&w.Change)
 	key := x.keys.claim(n)
 	if w.Op == change.Image {
-		if key.imaged = w.at; len(w.Cell) > 0 {
+		if key.imaged = w.at; w.IsFlagged() {
 			key.carried = w.at
 		}
 		return nil

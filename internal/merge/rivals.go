@@ -30,8 +30,12 @@ type contest struct {
 	// set says that an earlier one replaced the key, and shrunk that one may have removed it.
 	set, shrunk bool
 	otherType   bool
-	// created says that one of them is why the key exists here, if the remote write found none.
-	created bool
+}
+
+// created reports whether one of the writes is why the key exists here, if x found none. A concurrent
+// creation may hide an eviction. But a needless image of a stream would reorder it under its readers.
+func (c *contest) created(x *write) bool {
+	return c.set || c.born != 0 && x.Op.Type() == change.StreamType
 }
 
 // contested reports whether any write to a key is concurrent with the batch.
@@ -79,8 +83,6 @@ func (p *Plan) contest(x *write, key name) (c contest) {
 		c.latest = max(c.latest, k.written)
 		c.later = c.later || k.written > before
 		c.replaced = c.replaced || k.overwritten > before
-		// A concurrent creation may hide an eviction. But a needless image of a stream would reorder it under its readers.
-		c.created = c.created || k.overwritten > since || k.born > since && x.Op.Type() == change.StreamType
 		c.shrunk = c.shrunk || k.shrunk > since
 		c.set, c.timed = c.set || k.overwritten > since, c.timed || k.timed > since
 		if k.born > since {

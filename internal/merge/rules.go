@@ -149,7 +149,7 @@ func (p *Plan) run(x *write, c *contest, pin change.Expiry) {
 	p.Steps = append(p.Steps, Step{
 		Change: &x.Change, Continues: continues, Pin: pin,
 		Probe: !p.open && x.Before != change.Unchecked && (x.Before.Timed() || x.Before == change.Missing && p.evicts || c.timed || p.Volatile(x.DB)),
-		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created,
+		at:    x.at, concurrent: c.latest != 0, shrunk: c.shrunk, created: c.created(x),
 	})
 	p.open = true
 }

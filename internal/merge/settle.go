@@ -89,13 +89,13 @@ func (w *Window) note(author change.Stream, c *change.Change, at clock.Time, see
 	}
 	switch {
 	case (c.Op == change.Mark || c.Op == change.Claim) && own:
-		if len(c.Cell) > 0 || u.markedAt == 0 || !u.carries {
-			u.markedAt, u.markedIn, u.carries = at, author, len(c.Cell) > 0
+		if c.IsFlagged() || u.markedAt == 0 || !u.carries {
+			u.markedAt, u.markedIn, u.carries = at, author, c.IsFlagged()
 		}
 	case c.Op == change.Ask:
 		u.asks = slices.DeleteFunc(u.asks, func(a ask) bool { return a.stream.Site == author.Site })
-		u.asks = append(u.asks, ask{author, at, c.Grade(), len(c.Cell) > 0})
-		if own && len(c.Cell) == 0 {
+		u.asks = append(u.asks, ask{author, at, c.Grade(), c.IsFlagged()})
+		if own && !c.IsFlagged() {
 			// The answer will settle the key everywhere.
 			u.markedAt = 0
 		}
@@ -137,8 +137,9 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 	taken := map[kind]bool{}
 	return slices.DeleteFunc(notes, func(c change.Change) bool {
 		key := change.KeyOf(&c)
-		u, again := w.unsettled[key], taken[kind{key, c.Op, len(c.Cell) > 0}]
-		taken[kind{key, c.Op, len(c.Cell) > 0}] = true
+		this := kind{key, c.Op, c.IsFlagged()}
+		u, again := w.unsettled[key], taken[this]
+		taken[this] = true
 		if c.Op == change.Ask {
 			return again || u.wants(w.self.id.Site) >= c.Grade()
 		}
@@ -148,7 +149,7 @@ func (w *Window) Distinct(notes []change.Change, now clock.Time) []change.Change
 		if u != nil {
 			u.last = now
 		}
-		return again || u != nil && u.markedAt != 0 && (u.carries || len(c.Cell) == 0)
+		return again || u != nil && u.markedAt != 0 && (u.carries || !c.IsFlagged())
 	})
 }
 
